@@ -1,0 +1,1 @@
+"""See the history that an LLM app resends on every call."""

@@ -1,0 +1,103 @@
+"""instrument, uninstrument, and the entry point for opentelemetry-instrument."""
+
+import os
+import threading
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Literal
+
+from opentelemetry.metrics import MeterProvider
+from opentelemetry.trace import TracerProvider
+
+from histwatch import _guard, _integrations, _recorder, _scope
+from histwatch._model import MarkKind
+from histwatch._settings import Settings
+from histwatch._sinks.outputs import Outputs
+from histwatch._tokens import vocabulary
+
+_lock = threading.RLock()
+_outputs = Outputs()
+
+
+def instrument(
+    *,
+    tracer_provider: TracerProvider | None = None,
+    meter_provider: MeterProvider | None = None,
+    endpoint: str | None = None,
+    record: str | os.PathLike[str] | None = None,
+    context_limits: Mapping[str, int] | None = None,
+    watermark: int | float | None = None,
+    markers: Mapping[MarkKind, Sequence[str]] | None = None,
+    tokenizer: Literal["auto", "estimate"] | None = None,
+    genai_spans: bool | None = None,
+    auto_trim: bool | None = None,
+    max_conversations: int | None = None,
+) -> None:
+    """Watch every model call that this process makes from now on.
+
+    A setting left as None keeps its value from an earlier call, else from its HISTWATCH_* variable.
+
+    Args:
+        tracer_provider: Where spans go. By default the global provider, even one that is set later.
+        meter_provider: Where metrics go, likewise.
+        endpoint: An OTLP/HTTP address, used when there is no provider.
+        record: A JSON Lines file to append the calls to. It holds no prompt text.
+        context_limits: Context windows in tokens, by model or deployment name.
+        watermark: The input size at which the app should compact: tokens, or a share of the limit.
+        markers: The app's own headings or tags, such as `{"memory": ["## Notes", "<facts>"]}`.
+        tokenizer: "auto" (the default) loads tiktoken's vocabulary; "estimate" loads none.
+        genai_spans: Make each span a full GenAI client span, usage included. Off by default.
+        auto_trim: Trim a request that would pass its budget. Off by default: it alters calls.
+        max_conversations: How many conversations to remember; 10,000 by default.
+
+    Raises:
+        ValueError: A setting is wrong. Nothing has been changed.
+    """
+    for name, provider, method in (
+        ("tracer_provider", tracer_provider, "get_tracer"),
+        ("meter_provider", meter_provider, "get_meter"),
+    ):
+        if provider is not None and not hasattr(provider, method):
+            raise ValueError(f"{name} must be an OpenTelemetry provider, not {provider!r}")
+    with _lock:
+        recorder = _recorder.active
+        settings = (recorder.settings if recorder else Settings.from_environment()).updated(
+            endpoint=endpoint,
+            record=record,
+            context_limits=context_limits,
+            watermark=watermark,
+            markers=markers,
+            tokenizer=tokenizer,
+            genai_spans=genai_spans,
+            auto_trim=auto_trim,
+            max_conversations=max_conversations,
+        )
+        sinks = _outputs.configure(settings, tracer_provider, meter_provider)
+        recorder = recorder or _recorder.Recorder(settings)
+        recorder.configure(settings, sinks)
+        if settings.tokenizer == "auto":
+            vocabulary.preload()
+        _recorder.active = recorder
+        _integrations.install()
+
+
+def uninstrument() -> None:
+    """Remove histwatch's own patches, flush what it exports itself, and forget conversations and marks."""
+    with _lock:
+        _recorder.active = None
+        _integrations.uninstall()
+        _outputs.close()
+        _scope.marks.clear()
+        _guard.reset()
+
+
+class Instrumentor:
+    """What `opentelemetry-instrument` loads."""
+
+    def instrumentation_dependencies(self) -> Collection[str]:
+        return ()
+
+    def instrument(self, **options: Any) -> None:
+        instrument(tracer_provider=options.get("tracer_provider"), meter_provider=options.get("meter_provider"))
+
+    def uninstrument(self, **_: Any) -> None:
+        uninstrument()

@@ -1,0 +1,12 @@
+"""Where a CallRecord goes: spans, metrics, a recording and the log."""
+
+from typing import Protocol
+
+from opentelemetry.context import Context
+
+from histwatch._model import CallRecord, Reply, Request
+
+
+class Sink(Protocol):
+    def emit(self, record: CallRecord, request: Request, reply: Reply, parent: Context) -> None:
+        """Called from any thread, and from finalisers. It must not keep the request or the reply."""

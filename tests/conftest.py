@@ -1,0 +1,53 @@
+import importlib.util
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from histwatch import _guard
+
+for name in [n for n in os.environ if n.startswith(("OTEL_", "HISTWATCH_", "OPENAI_", "ANTHROPIC_"))]:
+    del os.environ[name]
+os.environ["LANGSMITH_TRACING"] = "false"
+if "TIKTOKEN_CACHE_DIR" not in os.environ:
+    llama_index = importlib.util.find_spec("llama_index").submodule_search_locations[0]
+    os.environ["TIKTOKEN_CACHE_DIR"] = str(Path(llama_index, "core", "_static", "tiktoken_cache"))
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def swallowed(monkeypatch):
+    """Turn any failure that the guard swallows into a failed test. A test that expects one clears the list."""
+    seen = []
+    say_once = _guard.say_once
+
+    def spy(key, message, *args):
+        if message.startswith("histwatch failed"):
+            seen.append(args)
+        say_once(key, message, *args)
+
+    _guard.reset()
+    monkeypatch.setattr(_guard, "say_once", spy)
+    yield seen
+    assert not seen
+
+
+@pytest.fixture
+def watch():
+    """`watch(**settings)` instruments this process for the test, and returns its Telemetry."""
+    from support.telemetry import Telemetry
+
+    import histwatch
+
+    def start(**settings):
+        telemetry = Telemetry()
+        histwatch.instrument(
+            tracer_provider=telemetry.tracer_provider, meter_provider=telemetry.meter_provider, **settings
+        )
+        return telemetry
+
+    yield start
+    histwatch.uninstrument()
