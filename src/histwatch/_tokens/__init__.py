@@ -1,0 +1,1 @@
+"""How many tokens a request takes, and how many a model allows."""

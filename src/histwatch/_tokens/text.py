@@ -1,0 +1,52 @@
+"""Count a text of any length in bounded time, and a long one that hardly changed at little cost."""
+
+import re
+from collections.abc import Callable, Iterator
+
+MAX_COUNTED_CHARS = 1_000_000  # a longer text is estimated from samples
+
+# tiktoken's time is quadratic in a run of like characters before 0.13, and a very long run makes it panic.
+_MIN_PIECE, _MAX_PIECE = 1024, 2048
+_SAMPLES = 64
+_MAX_REMEMBERED_PIECES = 8192
+
+# Both vocabularies always end a token at these places, so a cut there changes no count.
+_LINE_END = re.compile(r"\n(?=[^\s/])")
+_WORD_END = re.compile(r'[^\W_](?=[ ,.:"，。])')
+
+
+class TextCounter:
+    def __init__(self, count_piece: Callable[[str], int]) -> None:
+        self._count_piece = count_piece
+        self._known: dict[int, int] = {}  # by hash: no text is kept
+
+    def count(self, text: str) -> int:
+        size = len(text)
+        if size <= _MAX_PIECE:
+            return self._count_piece(text) if text else 0
+        if size <= MAX_COUNTED_CHARS:
+            return sum(map(self._remembered, _pieces(text)))
+        starts = (size * i // _SAMPLES for i in range(_SAMPLES))
+        sampled = sum(self._count_piece(text[start : start + _MAX_PIECE]) for start in starts)
+        return sampled * size // (_SAMPLES * _MAX_PIECE)
+
+    def _remembered(self, piece: str) -> int:
+        key = hash(piece)
+        tokens = self._known.get(key)
+        if tokens is None:
+            if len(self._known) >= _MAX_REMEMBERED_PIECES:
+                self._known.clear()
+            tokens = self._known[key] = self._count_piece(piece)
+        return tokens
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Line ends come first, since they keep their places when an earlier line changes its length."""
+    start = 0
+    while len(text) - start > _MAX_PIECE:
+        low, high = start + _MIN_PIECE, start + _MAX_PIECE
+        cut = _LINE_END.search(text, low, high) or _WORD_END.search(text, low, high)
+        end = cut.end() if cut else high
+        yield text[start:end]
+        start = end
+    yield text[start:]
