@@ -1,0 +1,54 @@
+"""The `histwatch` command. Each subcommand is a module here with HELP, add_arguments and run."""
+
+import argparse
+import importlib
+import importlib.metadata
+import importlib.util
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+_COMMANDS = ("demo", "run", "watch", "report", "check", "doctor")
+_BAD_INPUT = 2
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="histwatch", description="See the history that an LLM app resends on every call."
+    )
+    parser.add_argument(
+        "--version", action="version", version=f"histwatch {importlib.metadata.version('histwatch')}"
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in _COMMANDS:
+        if not importlib.util.find_spec(f"{__name__}.{name}"):
+            continue
+        module = importlib.import_module(f"{__name__}.{name}")
+        # No abbreviations: each would be a promise that a later flag could break.
+        command = commands.add_parser(name, help=module.HELP, description=module.HELP, allow_abbrev=False)
+        module.add_arguments(command)
+        command.set_defaults(handler=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    try:
+        status: int = args.handler(args)
+    except BrokenPipeError:  # as in `histwatch report calls.jsonl | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
+        return 1
+    except (ValueError, OSError) as error:
+        print(f"histwatch: {_one_line(error)}", file=sys.stderr)
+        return _BAD_INPUT
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return status
+
+
+def _one_line(error: Exception) -> str:
+    """The message may quote the user's data, which must not reach the terminal as control codes."""
+    named = isinstance(error, OSError) and error.filename
+    text = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named else str(error)
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
