@@ -1,0 +1,151 @@
+"""What the caller says about the next calls: their conversation, their marks, and whether they are side calls."""
+
+import contextlib
+from collections.abc import Callable
+from contextvars import ContextVar, Token
+from typing import TypeVar, get_args
+from uuid import UUID
+
+from histwatch._analysis.marks import Marks
+from histwatch._guard import report
+from histwatch._model import MarkKind, Scope
+
+_Text = TypeVar("_Text", bound=str)
+
+MAX_ID_LENGTH = 256  # an id is copied to every span
+_KINDS = get_args(MarkKind)
+_NOTHING = Scope()
+
+marks = Marks()
+probes: list[Callable[[], Scope | None]] = []  # each asks one framework what it is running
+
+
+class _Entry:
+    """One entry into a block. Entries form a chain, innermost first."""
+
+    __slots__ = ("abandoned", "block", "outer", "token")
+    token: "Token[_Entry | None]"
+
+    def __init__(self, block: "Block", outer: "_Entry | None") -> None:
+        self.block, self.outer, self.abandoned = block, outer, False
+
+
+_innermost: ContextVar[_Entry | None] = ContextVar("histwatch_scope", default=None)
+
+
+class Block:
+    """Applies a scope to the calls made inside `with` or `async with`, and in the tasks started there."""
+
+    __slots__ = ("_latest", "scope")
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self._latest: _Entry | None = None
+
+    def __enter__(self) -> None:
+        outer = _innermost.get()
+        while outer and outer.abandoned:
+            outer = outer.outer
+        self._latest = entry = _Entry(self, outer)
+        entry.token = _innermost.set(entry)
+
+    def __exit__(self, *_: object) -> None:
+        entry = innermost = _innermost.get()
+        while entry and (entry.block is not self or entry.abandoned):
+            entry = entry.outer
+        entry, self._latest = entry or self._latest, None
+        if entry is None:
+            return
+        if entry is innermost:
+            with contextlib.suppress(ValueError, RuntimeError):
+                return _innermost.reset(entry.token)
+        # A generator left the block out of order or from another context, where the entry cannot be removed.
+        entry.abandoned = True
+
+    async def __aenter__(self) -> None:
+        self.__enter__()
+
+    async def __aexit__(self, *_: object) -> None:
+        self.__exit__()
+
+
+def conversation(id: str | int | UUID) -> Block:
+    """Say which conversation the calls inside this `with` or `async with` block belong to.
+
+    The id is emitted on spans, and wins over a framework's.
+
+    Raises:
+        TypeError: The id is not a string, an integer or a UUID.
+        ValueError: The id is blank, or longer than 256 characters.
+    """
+    if not isinstance(id, str | int | UUID) or isinstance(id, bool):
+        raise TypeError(f"a conversation id must be a string, an integer or a UUID, not {type(id).__name__}")
+    if (text := id_text(id)) is None:
+        raise ValueError(f"a conversation id must have 1 to {MAX_ID_LENGTH} characters, and not be blank")
+    return Block(Scope(text, "explicit"))
+
+
+def side_call() -> Block:
+    """Keep the calls inside this `with` or `async with` block out of turns and slope, as for a summariser."""
+    return Block(Scope(side=True))
+
+
+def mark(text: _Text, kind: MarkKind) -> _Text:
+    """Count this exact text as "state", "memory" or "retrieval" wherever it is later sent, and return it.
+
+    Raises:
+        TypeError: The text is not a string.
+        ValueError: The kind is none of the three.
+    """
+    if kind not in _KINDS:
+        raise ValueError(f'kind must be "state", "memory" or "retrieval", not {kind!r:.40}')
+    if not isinstance(text, str):
+        raise TypeError(f"mark() takes the string that goes into the prompt, not {type(text).__name__}")
+    marks.add(text, kind)
+    return text
+
+
+def entered(scope: Scope) -> Block:
+    """For frameworks: lay the set fields over the enclosing scope. An explicit id and a side call stay."""
+    return Block(scope)
+
+
+def id_text(value: object) -> str | None:
+    """A value as a conversation id, or None if it cannot be one."""
+    if not isinstance(value, str | int | UUID) or isinstance(value, bool):
+        return None
+    text = str.__str__(value) if isinstance(value, str) else str(value)  # a string enum gives its value
+    return text if text.strip() and len(text) <= MAX_ID_LENGTH else None
+
+
+def current() -> Scope:
+    """The scope of a call made now: the blocks around it, then what the probes add."""
+    scope = _NOTHING
+    entry = _innermost.get()
+    while entry:
+        if not entry.abandoned:
+            scope = _overlaid(scope, entry.block.scope)
+        entry = entry.outer
+    for probe in tuple(probes):
+        try:
+            if found := probe():
+                scope = _overlaid(scope, found)
+        except Exception as error:
+            report(f"asking {probe.__module__.rpartition('.')[2]} for the conversation", error)
+            with contextlib.suppress(ValueError):  # another thread dropped it first
+                probes.remove(probe)
+    return scope
+
+
+def _overlaid(inner: Scope, outer: Scope) -> Scope:
+    if inner is _NOTHING:
+        return outer
+    outranked = outer.source == "explicit" and inner.source != "explicit"
+    named = outer if inner.conversation_id is None or outranked else inner
+    return Scope(
+        named.conversation_id,
+        named.source,
+        inner.owner or outer.owner,
+        outer.side if inner.side is None or outer.side else inner.side,
+        outer.trimmed_tokens if inner.trimmed_tokens is None else inner.trimmed_tokens,
+    )
