@@ -7,6 +7,9 @@ from opentelemetry.context import Context
 from histwatch._model import CallRecord, Reply, Request
 
 
+SCOPE = "histwatch"  # the name of our tracer and meter
+
+
 class Sink(Protocol):
     def emit(self, record: CallRecord, request: Request, reply: Reply, parent: Context) -> None:
         """Called from any thread, and from finalisers. It must not keep the request or the reply."""

@@ -1,0 +1,61 @@
+"""What `genai_spans=True` adds, by OpenTelemetry's GenAI conventions. It never includes content."""
+
+from typing import Any
+
+from histwatch._model import CallRecord, Reply, Request
+from histwatch._sinks.attributes import PROVIDER, REQUEST_MODEL
+from histwatch._sinks.schema import encodable
+
+OPERATION = "chat"
+
+# Numeric fields of the request body, with the type that the conventions give each.
+# Stop sequences are left out: they are the app's text.
+_SAMPLING_OPTIONS = {
+    "temperature": ("gen_ai.request.temperature", float),
+    "top_p": ("gen_ai.request.top_p", float),
+    "top_k": ("gen_ai.request.top_k", float),
+    "frequency_penalty": ("gen_ai.request.frequency_penalty", float),
+    "presence_penalty": ("gen_ai.request.presence_penalty", float),
+    "seed": ("gen_ai.request.seed", int),
+    "n": ("gen_ai.request.choice.count", int),
+}
+
+
+def for_sampler(record: CallRecord, request: Request) -> dict[str, Any]:
+    """The attributes that the conventions want when the span is created."""
+    host, port = request.server or (None, None)
+    return _known(
+        {
+            "gen_ai.operation.name": OPERATION,
+            PROVIDER: record.provider,
+            REQUEST_MODEL: encodable(record.model),
+            "server.address": host,
+            "server.port": port,
+        }
+    )
+
+
+def details(request: Request, reply: Reply) -> dict[str, Any]:
+    """Usage is the provider's or absent, never our own count: backends bill by it."""
+    attributes = _known(
+        {
+            "gen_ai.request.max_tokens": request.max_output,
+            "gen_ai.request.stream": request.stream or None,
+            "gen_ai.output.type": "json" if request.output_schema else None,
+            "gen_ai.response.id": reply.id,
+            "gen_ai.response.finish_reasons": reply.finish_reasons or None,
+            "gen_ai.usage.input_tokens": reply.input_tokens,
+            "gen_ai.usage.output_tokens": reply.output_tokens,
+            "gen_ai.usage.cache_read.input_tokens": reply.cached_tokens,
+            "gen_ai.usage.reasoning.output_tokens": reply.reasoning_tokens,
+        }
+    )
+    options = request.options or {}
+    for option, (name, kind) in _SAMPLING_OPTIONS.items():
+        if type(options.get(option)) in (int, kind):
+            attributes[name] = kind(options[option])
+    return attributes
+
+
+def _known(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in attributes.items() if value is not None}

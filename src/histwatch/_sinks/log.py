@@ -1,0 +1,44 @@
+"""Findings as log lines: each once per conversation, and a few a minute at most."""
+
+import time
+from collections import Counter
+
+from opentelemetry.context import Context
+
+from histwatch._guard import logger
+from histwatch._model import CallRecord, Finding, Reply, Request
+
+_LINES_A_MINUTE = 3  # for each code, so that a common finding cannot hide a rare one
+
+
+class LogSink:
+    """It takes no lock: the worst that a race can do is one line too many."""
+
+    def __init__(self) -> None:
+        self._minute_ends = 0.0
+        self._logged: Counter[str] = Counter()
+        self._skipped: Counter[str] = Counter()
+
+    def emit(self, record: CallRecord, request: Request, reply: Reply, parent: Context) -> None:
+        for finding in record.findings:
+            if finding.first:
+                self._log(finding, record.conversation_id)
+
+    def _log(self, finding: Finding, conversation_id: str) -> None:
+        if (now := time.monotonic()) >= self._minute_ends:
+            self._minute_ends = now + 60
+            self._logged.clear()
+        if self._logged[finding.code] >= _LINES_A_MINUTE:
+            self._skipped[finding.code] += 1
+            return
+        self._logged[finding.code] += 1
+        skipped = self._skipped.pop(finding.code, 0)
+        logger.warning(
+            "histwatch found %s in conversation %r: %s %s%s",
+            finding.code,
+            conversation_id,
+            # The evidence can name a tool, whose name must not start a line of its own.
+            "".join(letter if letter.isprintable() else " " for letter in finding.evidence),
+            finding.fix,
+            f" (Also found, and not logged, in {skipped:,} more.)" if skipped else "",
+        )

@@ -1,0 +1,142 @@
+"""histwatch's private OTLP/HTTP providers, for an app that has none. Import it only when it is needed."""
+
+import atexit
+import logging
+import os
+import sys
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import MetricExportResult, PeriodicExportingMetricReader
+from opentelemetry.sdk.metrics.view import ExplicitBucketHistogramAggregation, View
+from opentelemetry.sdk.resources import SERVICE_INSTANCE_ID, OTELResourceDetector, Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExportResult
+
+from histwatch._guard import Guard, logger, say_once
+from histwatch._sinks.endpoints import printable
+from histwatch._sinks.metrics import BUCKETS
+
+FLUSH_SECONDS = 3  # the longest that a dead endpoint can hold up an exit
+
+_exporting = threading.local()
+
+
+def _divert(line: logging.LogRecord) -> bool:
+    """Keep what our exporters log on every failed attempt for one summary. The app's own log as usual."""
+    complaints = getattr(_exporting, "complaints", None)
+    if complaints is not None:
+        complaints.append(line.getMessage())
+    return complaints is None
+
+
+for _exporter in (OTLPSpanExporter, OTLPMetricExporter):
+    logging.getLogger(_exporter.__module__).addFilter(_divert)
+
+
+class _Exporter:
+    """Stands for an OTLP exporter. It speaks of failure once, and is inert in a forked child."""
+
+    def __init__(self, exporter: Any, url: str, failure: SpanExportResult | MetricExportResult) -> None:
+        self._exporter, self._url, self._failure = exporter, printable(url), failure
+        self._pid = os.getpid()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._exporter, name)
+
+    def export(self, *args: Any, **kwargs: Any) -> Any:
+        if os.getpid() != self._pid:  # the SDK restarts its threads there, with the parent's data and socket
+            return self._failure
+        complaints = _exporting.complaints = []
+        try:
+            result = self._exporter.export(*args, **kwargs)
+        except Exception as error:
+            result = self._failure
+            complaints.append(type(error).__name__)
+        finally:
+            _exporting.complaints = None
+        if result is self._failure:
+            self._complain(complaints[0][:200] if complaints else "no reason given")
+        return result
+
+    def _complain(self, reason: str) -> None:
+        if self._failure is MetricExportResult.FAILURE and "code: 404" in reason:
+            logger.debug("%s takes no metrics, as is usual for Jaeger.", self._url)
+            return
+        say_once(
+            ("export", self._url),
+            "histwatch could not send to %s (%s). Check that an OTLP/HTTP receiver listens there, usually "
+            "on port 4318. It keeps trying, and the app is unaffected. This is logged once.",
+            self._url,
+            " ".join(reason.split()),
+        )
+
+
+class PrivateProviders:
+    """The providers of one process. They are never made global, and they flush when it exits."""
+
+    def __init__(self) -> None:
+        self._pid = os.getpid()
+        self._closing = threading.Event()
+        self._closers: dict[str, threading.Thread] = {}
+        # Workers that share an instance id overwrite each other's metrics.
+        named = OTELResourceDetector().detect().attributes.get(SERVICE_INSTANCE_ID)
+        instance = f"{named!s}-{self._pid}" if named else str(uuid.uuid4())
+        self._resource = Resource.create({SERVICE_INSTANCE_ID: instance})
+        atexit.register(self.close)
+        if multiprocessing := sys.modules.get("multiprocessing.util"):  # its children skip atexit
+            multiprocessing.Finalize(None, self.close, exitpriority=0)
+
+    def tracer_provider(self, url: str) -> TracerProvider:
+        exporter: Any = _Exporter(OTLPSpanExporter(url), url, SpanExportResult.FAILURE)
+        provider = TracerProvider(resource=self._resource, shutdown_on_exit=False)
+        provider.add_span_processor(BatchSpanProcessor(exporter))
+        self._on_close(url, provider.shutdown)
+        return provider
+
+    def meter_provider(self, url: str) -> MeterProvider:
+        exporter: Any = _Exporter(OTLPMetricExporter(url), url, MetricExportResult.FAILURE)
+        views = [  # these set the buckets on every version of the SDK
+            View(instrument_name=name, aggregation=ExplicitBucketHistogramAggregation(bounds))
+            for name, bounds in BUCKETS.items()
+        ]
+        provider = MeterProvider(
+            [PeriodicExportingMetricReader(exporter)], self._resource, shutdown_on_exit=False, views=views
+        )
+        self._on_close(url, provider.shutdown)
+        return provider
+
+    def _on_close(self, url: str, shut_down: Callable[[], object]) -> None:
+        """A thread can be given up on, unlike a shutdown. It starts now: Python 3.12 starts none at exit."""
+
+        def wait_and_shut_down() -> None:
+            self._closing.wait()
+            with Guard("flushing telemetry"):
+                shut_down()
+
+        closer = threading.Thread(target=wait_and_shut_down, name="histwatch-flush", daemon=True)
+        closer.start()
+        self._closers[url] = closer
+
+    def close(self) -> None:
+        if os.getpid() != self._pid or self._closing.is_set():
+            return
+        atexit.unregister(self.close)
+        self._closing.set()
+        deadline = time.monotonic() + FLUSH_SECONDS
+        for closer in self._closers.values():
+            closer.join(max(deadline - time.monotonic(), 0))
+        if late := [printable(url) for url, closer in self._closers.items() if closer.is_alive()]:
+            say_once(
+                ("export", late[0]),
+                "histwatch stopped waiting for %s after %s s, so the last telemetry may be lost. Check that "
+                "an OTLP/HTTP receiver listens there, usually on port 4318.",
+                late[0],
+                FLUSH_SECONDS,
+            )

@@ -1,0 +1,69 @@
+"""The recording: one call a line, as versioned JSON, which several processes can append to at once."""
+
+import errno
+import functools
+import json
+import os
+from typing import Any
+
+from opentelemetry.context import Context
+
+from histwatch._guard import say_once
+from histwatch._model import CallRecord, Reply, Request
+from histwatch._sinks import schema
+
+FORMAT_VERSION = 1
+
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+@functools.lru_cache(maxsize=1)
+def _process_key(pid: int) -> str:
+    """A pid alone comes round again, and is 1 in every container."""
+    return f"{pid}-{os.urandom(4).hex()}"
+
+
+def to_json(record: CallRecord) -> dict[str, Any]:
+    return {"histwatch": FORMAT_VERSION, "process": _process_key(os.getpid()), **schema.dump(record)}
+
+
+def from_json(line: object) -> CallRecord:
+    """The call on one parsed line. A ValueError names what is wrong with it."""
+    version = line.get("histwatch") if isinstance(line, dict) else None
+    if type(version) is not int or version < 1:
+        raise ValueError('not a recorded call: it has no format version under "histwatch"')
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"recorded in format version {version}, but this histwatch reads up to version "
+            f"{FORMAT_VERSION}; upgrade histwatch"
+        )
+    return schema.load(line)
+
+
+class RecordingSink:
+    """Opens the file for each line: with no lock or descriptor kept, forks and log rotation need no care."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def emit(self, record: CallRecord, request: Request, reply: Reply, parent: Context) -> None:
+        try:
+            self._append(_encode(to_json(record)).encode() + b"\n")
+        except OSError as error:
+            say_once(
+                ("recording", self._path),
+                "histwatch cannot write to the recording %s (%s). Calls are left out of it until it can; "
+                "the app is unaffected. This is logged once.",
+                self._path,
+                error.strerror,
+            )
+
+    def _append(self, line: bytes) -> None:
+        with open(self._path, "a+b", buffering=0) as file:
+            if file.seekable() and file.tell():
+                file.seek(-1, os.SEEK_END)
+                if file.read(1) != b"\n":  # a crash or a full disk cut the last line
+                    line = b"\n" + line
+            # One write in append mode, so that the lines of different processes never mix.
+            if file.write(line) != len(line):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

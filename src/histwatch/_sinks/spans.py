@@ -1,0 +1,43 @@
+"""One span a call, made when the call has ended and dated back to its start."""
+
+import time
+
+from opentelemetry.context import Context
+from opentelemetry.trace import SpanKind, StatusCode, TracerProvider
+
+from histwatch._model import CallRecord, Reply, Request
+from histwatch._sinks import SCOPE, genai
+from histwatch._sinks.attributes import FINDING_EVENT, to_attributes, to_event
+from histwatch._sinks.schema import encodable
+
+
+class SpanSink:
+    def __init__(self, provider: TracerProvider, genai_spans: bool) -> None:
+        self._tracer = provider.get_tracer(SCOPE)
+        self._genai_spans = genai_spans
+
+    def emit(self, record: CallRecord, request: Request, reply: Reply, parent: Context) -> None:
+        started_ns = record.started_ns or time.time_ns()
+        model = encodable(record.model)
+        if self._genai_spans:
+            name = f"{genai.OPERATION} {model}".rstrip()
+            span = self._tracer.start_span(
+                name, parent, SpanKind.CLIENT, genai.for_sampler(record, request), start_time=started_ns
+            )
+        else:
+            span = self._tracer.start_span(f"histwatch {model}".rstrip(), parent, start_time=started_ns)
+        ended_ns = started_ns + record.duration_ns
+        try:
+            if not span.is_recording():
+                return
+            span.set_attributes(to_attributes(record))
+            if self._genai_spans:
+                span.set_attributes(genai.details(request, reply))
+            for finding in record.findings:
+                span.add_event(FINDING_EVENT, to_event(finding), ended_ns)
+            if record.error:
+                span.set_status(
+                    StatusCode.ERROR
+                )  # with no description: an error's message may quote a prompt
+        finally:
+            span.end(ended_ns)
