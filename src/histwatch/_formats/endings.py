@@ -1,0 +1,89 @@
+"""How a call ended: its error, whether that was a context overflow, and why the model stopped.
+
+A provider's words can quote the prompt, so only class names and the codes listed here are passed on.
+"""
+
+import re
+
+from histwatch._formats.values import count, elements, fields, string
+from histwatch._model import Reply
+
+OTHER = "_OTHER"  # OpenTelemetry's value for an error that has no known type
+
+# From the openai and anthropic clients' types.
+_ERROR_CODES = frozenset({
+    "api_error", "context_length_exceeded", "insufficient_quota", "invalid_prompt", "invalid_request_error",
+    "overloaded_error", "rate_limit_error", "rate_limit_exceeded", "server_error", "timeout_error",
+})  # fmt: skip
+_FINISH_REASONS = frozenset({
+    "cancelled", "compaction", "completed", "content_filter", "end_turn", "failed", "function_call",
+    "incomplete", "length", "max_output_tokens", "max_tokens", "model_context_window_exceeded", "pause_turn",
+    "refusal", "stop", "stop_sequence", "tool_calls", "tool_use",
+})  # fmt: skip
+
+# How providers refuse a prompt that does not fit, from their replies as quoted in public bug reports and
+# clients. LIMIT is the limit that they name, and SIZE any other number.
+_REFUSALS = (
+    r"maximum context length (?:is|of) LIMIT",  # OpenAI, Azure, DeepSeek, OpenRouter, vLLM
+    r"input tokens exceed the configured limit of LIMIT",  # OpenAI
+    r"prompt is too long: SIZE tokens > LIMIT",  # Anthropic
+    r"exceed context limit: SIZE \+ SIZE > LIMIT",  # Anthropic
+    r"exceeds the maximum number of tokens allowed \(?LIMIT",  # Gemini
+    r"maximum prompt length is LIMIT",  # xAI
+    r"too large for model with LIMIT maximum context length",  # Mistral
+    r"model'?s (?:maximum )?context length \(LIMIT",  # Together, SGLang
+    r"exceeds the available context size \(LIMIT",  # llama.cpp
+    r"max input tokens: LIMIT",  # Bedrock
+    r"prompt token count of SIZE exceeds the limit of LIMIT",  # GitHub Copilot
+    r"maximum allowed input length of LIMIT",  # OpenRouter
+    r"range of input length should be \[1, ?LIMIT",  # Qwen
+    r"exceeded model token limit: LIMIT",  # Kimi
+    r"context[_ ](?:length|window|size)[_ ]exceeded|exceed_context_size",  # codes: OpenAI, Groq, llama.cpp
+    r"exceed(?:s|ed)? (?:the )?(?:model'?s )?(?:available |max |maximum )?context (?:window|length|size)",
+    r"(?:prompt|input) (?:is )?too long",  # Ollama, Bedrock
+    r"reduce the length of the messages",  # Groq, Cerebras
+    r"greater than the context length",  # LM Studio
+    r"context window exceeds limit",  # MiniMax
+    r"ContextOverflowError|ContextWindowExceededError",  # the classes of LangChain and LiteLLM
+)
+_NUMBER = r"\d{1,3}(?:,\d{3}){1,2}|\d{1,9}"
+_PATTERNS = [p.replace("LIMIT", rf"({_NUMBER})(?!\d)").replace("SIZE", r"[\d,]+") for p in _REFUSALS]
+_THROTTLED = r"rate[ _]?limit|per (?:min|day)|throttl|quota"
+_MAX_MESSAGE = 2_000  # characters searched; what follows is, if anything, an echo of the prompt
+
+
+def finish_reasons(*reasons: object) -> tuple[str, ...]:
+    return tuple([r if r in _FINISH_REASONS else OTHER for r in map(string, reasons) if r])
+
+
+def with_error(reply: Reply, body: object) -> Reply:
+    """The reply, ended by an error that came as data: in a stream, or in a body sent with status 200."""
+    error = fields(_innermost(body))
+    codes = (string(error.get("code")), string(error.get("type")))
+    return _ended(reply, next((code for code in codes if code in _ERROR_CODES), OTHER), body)
+
+
+def with_exception(reply: Reply, error: BaseException) -> Reply:
+    kind = type(error).__name__
+    if getattr(error, "status_code", None) == 429:
+        return reply._replace(error=kind)
+    return _ended(reply, kind, getattr(error, "body", None) or str(error))
+
+
+def _innermost(body: object) -> object:
+    body = next(iter(elements(body)), body)  # Gemini sends a list of one
+    return fields(body).get("error") or body
+
+
+def _ended(reply: Reply, kind: str, body: object) -> Reply:
+    inner = _innermost(body)
+    error = fields(inner)
+    upstream = fields(error.get("metadata")).get("raw")  # OpenRouter passes on its provider's words here
+    said = (kind, inner, upstream, *map(error.get, ("code", "type", "message", "detail")))
+    words = " ".join(string(value)[:_MAX_MESSAGE] for value in said)
+    found = [match for pattern in _PATTERNS if (match := re.search(pattern, words, re.IGNORECASE))]
+    if not found or re.search(_THROTTLED, words, re.IGNORECASE):
+        return reply._replace(error=kind)
+    named = (int(match[1].replace(",", "")) for match in found if match.lastindex)
+    limit = count(error.get("n_ctx")) or next(named, None)  # llama.cpp gives it a field
+    return reply._replace(error=kind, overflow=True, limit=limit or None)

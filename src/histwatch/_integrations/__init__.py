@@ -1,0 +1,64 @@
+"""Find the integrations, and switch each on when the app imports its library.
+
+Every file in `clients/` and `frameworks/` defines an INTEGRATION, and imports its library only lazily.
+"""
+
+import functools
+import importlib
+import pkgutil
+from pathlib import Path
+from types import ModuleType
+
+import wrapt
+
+from histwatch import _scope
+from histwatch._guard import Guard
+from histwatch._integrations import patching
+from histwatch._integrations.patching import Integration, Patch
+
+__all__ = ["Integration", "Patch", "install", "integrations", "uninstall"]
+
+_installed = False
+_awaited: set[str] = set()  # modules with a hook that has not fired; wrapt cannot take one back
+
+
+@functools.cache
+def integrations() -> tuple[Integration, ...]:
+    found = []
+    for package in ("clients", "frameworks"):
+        for module in pkgutil.iter_modules([str(Path(__file__).with_name(package))]):
+            if not module.name.startswith("_"):
+                with Guard("loading an integration"):
+                    found.append(importlib.import_module(f"{__name__}.{package}.{module.name}").INTEGRATION)
+    return tuple(found)
+
+
+def install() -> None:
+    global _installed
+    _installed = True
+    for integration in integrations():
+        for name in (*dict.fromkeys(patch.module for patch in integration.patches), integration.module):
+            if name and name not in _awaited:
+                _awaited.add(name)
+                wrapt.register_post_import_hook(functools.partial(_switch_on, name), name)
+
+
+def uninstall() -> None:
+    global _installed
+    _installed = False
+    patching.remove_all()
+    ours = [integration.probe for integration in integrations()]
+    _scope.probes[:] = [probe for probe in _scope.probes if probe not in ours]
+
+
+def _switch_on(name: str, _: ModuleType) -> None:
+    _awaited.discard(name)
+    if not _installed:
+        return
+    for integration in integrations():
+        for patch in integration.patches:
+            if patch.module == name:
+                with Guard("patching a library"):  # this runs inside the app's import statement
+                    patching.apply(patch)
+        if integration.module == name and integration.probe and integration.probe not in _scope.probes:
+            _scope.probes.append(integration.probe)

@@ -1,0 +1,1 @@
+"""The model clients that are watched, a file each."""

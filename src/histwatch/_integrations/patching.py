@@ -1,0 +1,106 @@
+"""Put a wrapper on a library's method, and take off only our own."""
+
+import inspect
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import wrapt
+
+from histwatch._guard import say_once
+from histwatch._model import Scope
+
+Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]  # wrapped, instance, args, kwargs
+
+_MAX_LAYERS = 32  # of other tools' wrappers to look under; a mock has no end of them
+
+
+class Patch(NamedTuple):
+    module: str
+    target: str  # "Class.method", or a function's name
+    wrapper: Wrapper
+    optional: bool = False  # some versions lack the target, so its absence is not worth a warning
+
+
+class Integration(NamedTuple):
+    name: str
+    distribution: str
+    patches: tuple[Patch, ...]
+    probe: Callable[[], Scope | None] | None = None
+    module: str | None = None  # the probe joins `_scope.probes` once this is imported
+    unwatched: tuple[str, ...] = ()  # ways to call the model that we do not see
+
+
+class _Layer:
+    """One application of a patch. Once it is not live, it only passes calls through."""
+
+    def __init__(self, owner: Any, name: str, wrapper: Wrapper) -> None:
+        self.owner, self.name, self.wrapper, self.live = owner, name, wrapper, True
+        self.original = inspect.getattr_static(owner, name)
+        self.inherited = name not in vars(owner)
+        self.proxy = wrapt.FunctionWrapper(self.original, self)
+        setattr(owner, name, self.proxy)
+
+    def __call__(self, wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self.inherited and isinstance(instance, self.owner):  # the base class may be patched after us
+            wrapped = getattr(super(self.owner, instance), self.name)
+        return self.wrapper(wrapped, instance, args, kwargs) if self.live else wrapped(*args, **kwargs)
+
+    def is_in_place(self) -> bool:
+        layer = vars(self.owner).get(self.name)
+        for _ in range(_MAX_LAYERS):
+            if getattr(layer, "_self_wrapper", None) is self:
+                return True
+            layer = getattr(layer, "__wrapped__", None)
+        return False
+
+    def remove(self) -> None:
+        self.live = False
+        if vars(self.owner).get(self.name) is not self.proxy:
+            return  # another tool's wrapper is on top
+        if self.inherited:
+            delattr(self.owner, self.name)
+        else:
+            setattr(self.owner, self.name, self.original)
+
+
+_lock = threading.RLock()
+_layers: dict[Patch, _Layer] = {}
+
+
+def apply(patch: Patch) -> None:
+    """Patch a module that has been imported. Doing it again changes nothing."""
+    *path, name = patch.target.split(".")
+    try:
+        owner: Any = sys.modules[patch.module]
+        for step in path:
+            owner = getattr(owner, step)
+        inspect.getattr_static(owner, name)
+    except (KeyError, AttributeError):
+        if not patch.optional:
+            say_once(
+                (patch.module, patch.target),
+                "histwatch cannot find %s.%s in the installed version, so what passes through it is not seen. "
+                "Run `histwatch doctor` to list what is watched.",
+                patch.module,
+                patch.target,
+            )
+        return
+    with _lock:
+        if old := _layers.get(patch):
+            if old.owner is owner and old.is_in_place():
+                return
+            old.remove()
+        _layers[patch] = _Layer(owner, name, patch.wrapper)
+
+
+def is_applied(patch: Patch) -> bool:
+    layer = _layers.get(patch)
+    return layer is not None and layer.is_in_place()
+
+
+def remove_all() -> None:
+    with _lock:
+        while _layers:
+            _layers.popitem()[1].remove()  # newest first, since two of ours can share a target

@@ -1,0 +1,181 @@
+"""Watch a client's stream in place, so that the app keeps the real object and every event as it was.
+
+A stream ends in many ways: read to its end, failed, cancelled, closed, or dropped. Each finishes the call,
+and the first wins. Nothing here refers back to the stream, so it is freed as soon as it would be without us.
+"""
+
+import contextlib
+import json
+import weakref
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any
+
+from histwatch._formats import Events, endings
+from histwatch._guard import report
+from histwatch._model import Reply
+from histwatch._recorder import Call
+
+
+class Watch:
+    """A call whose reply is still arriving."""
+
+    __slots__ = ("_call", "_finalizer", "_reply", "reading")
+
+    def __init__(self, call: Call, reply: Callable[[], Reply], owner: object) -> None:
+        self._call, self._reply = call, [reply]  # popping it is atomic
+        self.reading = False
+        self._finalizer = weakref.finalize(owner, self.finish)
+        self._finalizer.atexit = False  # exporters may have shut down by then
+
+    def finish(self, error: BaseException | None = None) -> None:
+        try:
+            reply = self._reply.pop()
+        except IndexError:
+            return
+        try:
+            self._finalizer.detach()
+            self._call.finish(endings.with_exception(reply(), error) if error else reply())
+        except Exception as failure:
+            report("reading a reply", failure)
+
+    def closed(self) -> None:
+        # A client closes its response before it raises an error, so a reader is left to finish the call.
+        if not self.reading:
+            self.finish()
+
+
+class _Tap:
+    """Stands in for an iterator, and shows each of its items to `feed`."""
+
+    __slots__ = ("_feed", "_inner", "_watch")
+
+    def __init__(self, inner: Any, feed: Callable[[Any], object], watch: Watch) -> None:
+        self._inner, self._feed, self._watch = inner, feed, watch
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_inner"), name)
+
+
+class _SyncTap(_Tap):
+    __slots__ = ()
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        watch = self._watch
+        watch.reading = True
+        try:
+            item = next(self._inner)
+        except BaseException as error:
+            watch.finish(None if isinstance(error, StopIteration) else error)
+            raise
+        watch.reading = False
+        try:
+            if self._feed(item):  # an app may well stop reading at the last event
+                watch.finish()
+        except Exception as error:
+            report("reading a stream", error)
+        return item
+
+
+class _AsyncTap(_Tap):
+    __slots__ = ()
+
+    def __aiter__(self) -> AsyncIterator[Any]:
+        return self
+
+    async def __anext__(self) -> Any:
+        watch = self._watch
+        watch.reading = True
+        try:
+            item = await anext(self._inner)
+        except BaseException as error:
+            watch.finish(None if isinstance(error, StopAsyncIteration | GeneratorExit) else error)
+            raise
+        watch.reading = False
+        try:
+            if self._feed(item):
+                watch.finish()
+        except Exception as error:
+            report("reading a stream", error)
+        return item
+
+
+class _Body:
+    """Stands in for an HTTP response's byte stream, to see it closed and, if asked, to see its bytes."""
+
+    def __init__(self, inner: Any, watch: Watch, feed: Callable[[bytes], None] | None = None) -> None:
+        self.__inner, self.__watch, self.__feed = inner, watch, feed
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:  # httpx tells a sync stream from an async one with isinstance
+        return self.__inner.__class__
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_Body__inner"), name)
+
+    def __iter__(self) -> Any:
+        chunks = iter(self.__inner)
+        return _SyncTap(chunks, self.__feed, self.__watch) if self.__feed else chunks
+
+    def __aiter__(self) -> Any:
+        chunks = aiter(self.__inner)
+        return _AsyncTap(chunks, self.__feed, self.__watch) if self.__feed else chunks
+
+    def close(self) -> None:
+        try:
+            self.__inner.close()
+        finally:
+            self.__watch.closed()
+
+    async def aclose(self) -> None:
+        try:
+            await self.__inner.aclose()
+        finally:
+            self.__watch.closed()
+
+
+def watch_events(stream: Any, call: Call, events: Events) -> None:
+    """Follow an openai or anthropic Stream, sync or async."""
+    iterator, response = stream._iterator, stream.response
+    watch = Watch(call, events.reply, stream)
+    response.stream = _Body(response.stream, watch)  # the clients' helpers close this, not the Stream
+    stream._iterator = (_AsyncTap if hasattr(iterator, "__anext__") else _SyncTap)(
+        iterator, events.feed, watch
+    )
+
+
+def watch_response(response: Any, call: Call, events: Events, parse_reply: Callable[[Any], Reply]) -> None:
+    """Follow an HTTP response that the app will read in its own way, and never before it does."""
+    if hasattr(response, "_content"):
+        call.finish(_read_body(response.content, events, parse_reply))
+        return
+    chunks: list[bytes] = []
+    rebuild, encoding = type(response), response.headers.get("content-encoding", "identity")
+
+    def reply() -> Reply:
+        raw = b"".join(chunks)
+        chunks.clear()
+        try:
+            body = rebuild(200, headers={"content-encoding": encoding}, content=raw).content
+        except Exception:  # compressed, and cut short
+            return Reply()
+        return _read_body(body, events, parse_reply)
+
+    response.stream = _Body(response.stream, Watch(call, reply, response), chunks.append)
+
+
+def _read_body(body: bytes, events: Events, parse_reply: Callable[[Any], Reply]) -> Reply:
+    if body.lstrip().startswith(b"{"):
+        return parse_reply(_decoded(body))
+    for line in body.splitlines():
+        if line.startswith(b"data:"):
+            events.feed(_decoded(line[len(b"data:") :]))
+    return events.reply()
+
+
+def _decoded(data: bytes) -> object:
+    with contextlib.suppress(ValueError, RecursionError):  # "[DONE]", or the app stopped reading halfway
+        return json.loads(data)
+    return None
