@@ -56,6 +56,12 @@ def parse_reply(message: object) -> Reply:
     return _reply((parse_item(message),), fields(own.get("response_metadata")), reported)
 
 
+def parse_result(result: object) -> Reply:
+    """A ChatResult, by its first generation."""
+    generations = elements(fields(result).get("generations"))
+    return parse_reply(fields(generations[0]).get("message")) if generations else Reply()
+
+
 def _reply(messages: tuple[Message, ...], metadata: Mapping[str, Any], reported: usage.Usage) -> Reply:
     reason = metadata.get("finish_reason") or metadata.get("stop_reason") or metadata.get("done_reason")
     return Reply(
@@ -92,3 +98,19 @@ class Events:
 
     def reply(self) -> Reply:
         return _reply(self._chat.reply().messages, self._metadata, self._usage)
+
+
+class ProtocolEvents:
+    """The events of `stream_events`, which LangChain itself joins into a message on the stream given."""
+
+    __slots__ = ("_stream",)
+
+    def __init__(self, stream: object) -> None:
+        self._stream = stream
+
+    def feed(self, event: Any) -> bool:
+        return bool(fields(event).get("event") == "message-finish")
+
+    def reply(self) -> Reply:
+        message = getattr(self._stream, "output_message", None)
+        return Reply() if message is None else parse_reply(message)

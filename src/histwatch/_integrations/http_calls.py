@@ -8,8 +8,9 @@ from histwatch import _recorder
 from histwatch._formats import endings
 from histwatch._guard import report, say_once
 from histwatch._integrations import claims, providers, streams
-from histwatch._model import Reply, Request
-from histwatch._recorder import Call, Recorder
+from histwatch._integrations.trimmed_calls import trimmed_call
+from histwatch._model import Reply
+from histwatch._recorder import Call
 
 _LEFT_OUT = ("Omit", "NotGiven")  # the clients' classes for a field that is not sent
 
@@ -24,7 +25,7 @@ class Endpoints:
         begun = self._begin(client, args, kwargs)
         if begun is None:
             return wrapped(*args, **kwargs)
-        call, wire, args = begun
+        call, wire, args, kwargs = begun
         try:
             result = wrapped(*args, **kwargs)
         except BaseException as error:
@@ -39,7 +40,7 @@ class Endpoints:
         begun = self._begin(client, args, kwargs)
         if begun is None:
             return await wrapped(*args, **kwargs)
-        call, wire, args = begun
+        call, wire, args, kwargs = begun
         try:
             result = await wrapped(*args, **kwargs)
         except BaseException as error:
@@ -50,8 +51,8 @@ class Endpoints:
 
     def _begin(
         self, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Call, ModuleType, tuple[Any, ...]] | None:
-        """The call, its format and the arguments to go on with; None for a request that is not ours to watch."""
+    ) -> tuple[Call, ModuleType, tuple[Any, ...], dict[str, Any]] | None:
+        """The call, its format and the arguments to go on with; None unless it is a model call."""
         try:
             options = args[1] if len(args) > 1 else kwargs["options"]
             recorder, wire = _recorder.active, self._format_of(options)
@@ -59,9 +60,12 @@ class Endpoints:
                 return None
             request = wire.parse_request(_body(options), *providers.of_client(client, self._provider))
             claims.claim()
-            if recorder.settings.auto_trim and len(args) > 1 and (trim := _trim(request, options, recorder)):
-                return trim[0], wire, (args[0], trim[1], *args[2:])
-            return Call(request), wire, args
+            if recorder.settings.auto_trim and (trimmed := trimmed_call(request, options, recorder)):
+                call, options = trimmed
+                if len(args) > 1:
+                    return call, wire, (args[0], options, *args[2:]), kwargs
+                return call, wire, args, {**kwargs, "options": options}
+            return Call(request), wire, args, kwargs
         except Exception as error:
             report("reading a request", error)
             return None
@@ -96,8 +100,8 @@ def _follow(call: Call, wire: ModuleType, result: Any) -> None:
             call.finish(wire.parse_reply(result))
     except AttributeError:
         say_once(
-            ("reply", type(result)),
-            "histwatch cannot follow a %s of this client version. Its calls are recorded without their replies.",
+            ("reply", type(result).__name__),
+            "histwatch cannot follow a %s of this client version, so its replies are not recorded.",
             type(result).__name__,
         )
         call.finish(Reply())
@@ -113,7 +117,3 @@ def _fail(call: Call, wire: ModuleType, error: BaseException) -> None:
     except Exception as failure:
         report("reading an error", failure)
         call.finish(Reply(error=type(error).__name__))
-
-
-def _trim(request: Request, options: Any, recorder: Recorder) -> tuple[Call, Any] | None:
-    return None

@@ -81,7 +81,7 @@ def apply(patch: Patch) -> None:
         if not patch.optional:
             say_once(
                 (patch.module, patch.target),
-                "histwatch cannot find %s.%s in the installed version, so what passes through it is not seen. "
+                "histwatch cannot find %s.%s in the installed version, so calls through it are not seen. "
                 "Run `histwatch doctor` to list what is watched.",
                 patch.module,
                 patch.target,

@@ -1,6 +1,7 @@
 """Who serves a call, by the names of OpenTelemetry's GenAI conventions."""
 
 import functools
+from typing import Any
 
 # By a piece of the host's name; the first that matches wins.
 _HOSTS = (
@@ -20,29 +21,39 @@ _HOSTS = (
     ("api.x.ai", "x_ai"),
 )
 
-# By the name that a LangChain model gives, where the conventions have another.
-LANGCHAIN = {
-    "amazon_bedrock": "aws.bedrock",
-    "azure": "azure.ai.openai",
+# By the package of a LangChain model, less "langchain_", where the conventions have another name.
+_PACKAGES = {
+    "aws": "aws.bedrock",
+    "azure_ai": "azure.ai.inference",
     "google_genai": "gcp.gemini",
     "google_vertexai": "gcp.vertex_ai",
     "ibm": "ibm.watsonx.ai",
-    "mistral": "mistral_ai",
+    "mistralai": "mistral_ai",
     "xai": "x_ai",
+    "classic": "langchain",
+    "community": "langchain",
+    "core": "langchain",
 }
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
-def of_client(client: object, default: str) -> tuple[str, tuple[str, int | None]]:
-    """The provider, host and port. At an unknown host, the conventions name the client's own provider."""
-    url = client.base_url  # type: ignore[attr-defined]
+def of_client(client: Any, default: str) -> tuple[str, tuple[str, int | None]]:
+    """The provider, and its host and port."""
+    url = client.base_url
     host = url.host
-    return _named(host, type(client), default), (host, url.port or _DEFAULT_PORTS.get(url.scheme))
+    provider = "azure.ai.openai" if hasattr(client, "_azure_ad_token") else of_host(host, default)
+    return provider, (host, url.port or _DEFAULT_PORTS.get(url.scheme))
 
 
 @functools.lru_cache(maxsize=64)
-def _named(host: str, client: type, default: str) -> str:
-    if any(base.__name__ == "BaseAzureClient" for base in client.__mro__):
-        return "azure.ai.openai"
+def of_host(host: str, default: str) -> str:
+    """At an unknown host, the conventions name the provider whose client or format is used."""
     return next((provider for piece, provider in _HOSTS if piece in host), default)
+
+
+def of_langchain_model(model: object) -> str:
+    """A subclass of a provider's model counts as that provider's; any other model is "langchain"."""
+    packages = (base.__module__.partition(".")[0] for base in type(model).__mro__)
+    vendor = next((p.removeprefix("langchain_") for p in packages if p.startswith("langchain_")), "core")
+    return _PACKAGES.get(vendor, vendor)

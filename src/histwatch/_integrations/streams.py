@@ -44,19 +44,30 @@ class Watch:
             self.finish()
 
 
-class _Tap:
-    """Stands in for an iterator, and shows each of its items to `feed`."""
+class StandIn:
+    """Passes for the object that it wraps, even to isinstance, on which httpx and the clients rely."""
 
-    __slots__ = ("_feed", "_inner", "_watch")
+    __slots__ = ("_inner",)
+    _inner: Any
 
-    def __init__(self, inner: Any, feed: Callable[[Any], object], watch: Watch) -> None:
-        self._inner, self._feed, self._watch = inner, feed, watch
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return self._inner.__class__
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_inner"), name)
 
 
+class _Tap(StandIn):
+    __slots__ = ("_feed", "_watch")
+
+    def __init__(self, inner: Any, feed: Any, watch: Watch) -> None:
+        self._inner, self._feed, self._watch = inner, feed, watch
+
+
 class _SyncTap(_Tap):
+    """An iterator that shows each of its items to `feed`."""
+
     __slots__ = ()
 
     def __iter__(self) -> Iterator[Any]:
@@ -102,45 +113,35 @@ class _AsyncTap(_Tap):
         return item
 
 
-class _Body:
-    """Stands in for an HTTP response's byte stream, to see it closed and, if asked, to see its bytes."""
-
-    def __init__(self, inner: Any, watch: Watch, feed: Callable[[bytes], None] | None = None) -> None:
-        self.__inner, self.__watch, self.__feed = inner, watch, feed
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> Any:  # httpx tells a sync stream from an async one with isinstance
-        return self.__inner.__class__
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_Body__inner"), name)
+class _Body(_Tap):
+    """An HTTP response's byte stream, to see it closed and, given a `feed`, to see its bytes."""
 
     def __iter__(self) -> Any:
-        chunks = iter(self.__inner)
-        return _SyncTap(chunks, self.__feed, self.__watch) if self.__feed else chunks
+        chunks = iter(self._inner)
+        return _SyncTap(chunks, self._feed, self._watch) if self._feed else chunks
 
     def __aiter__(self) -> Any:
-        chunks = aiter(self.__inner)
-        return _AsyncTap(chunks, self.__feed, self.__watch) if self.__feed else chunks
+        chunks = aiter(self._inner)
+        return _AsyncTap(chunks, self._feed, self._watch) if self._feed else chunks
 
     def close(self) -> None:
         try:
-            self.__inner.close()
+            self._inner.close()
         finally:
-            self.__watch.closed()
+            self._watch.closed()
 
     async def aclose(self) -> None:
         try:
-            await self.__inner.aclose()
+            await self._inner.aclose()
         finally:
-            self.__watch.closed()
+            self._watch.closed()
 
 
 def watch_events(stream: Any, call: Call, events: Events) -> None:
     """Follow an openai or anthropic Stream, sync or async."""
     iterator, response = stream._iterator, stream.response
     watch = Watch(call, events.reply, stream)
-    response.stream = _Body(response.stream, watch)  # the clients' helpers close this, not the Stream
+    response.stream = _Body(response.stream, None, watch)  # the clients' helpers close this, not the Stream
     stream._iterator = (_AsyncTap if hasattr(iterator, "__anext__") else _SyncTap)(
         iterator, events.feed, watch
     )
@@ -163,7 +164,7 @@ def watch_response(response: Any, call: Call, events: Events, parse_reply: Calla
             return Reply()
         return _read_body(body, events, parse_reply)
 
-    response.stream = _Body(response.stream, Watch(call, reply, response), chunks.append)
+    response.stream = _Body(response.stream, chunks.append, Watch(call, reply, response))
 
 
 def _read_body(body: bytes, events: Events, parse_reply: Callable[[Any], Reply]) -> Reply:

@@ -1,0 +1,45 @@
+"""The anthropic client: messages and beta messages, direct and on Bedrock, Vertex and Foundry."""
+
+from typing import Any
+
+from histwatch._formats import messages
+from histwatch._integrations.http_calls import Endpoints
+from histwatch._integrations.patching import Integration, Patch, Wrapper
+
+_MODULE = "anthropic._base_client"  # the cloud clients share only this base with Anthropic
+_ENDPOINTS = Endpoints("anthropic", {"v1/messages": messages})
+
+
+def _patches(client: str, watch: Wrapper) -> tuple[Patch, Patch]:
+    """Watch whichever method gets the body as plain data, once.
+
+    Newer clients prepare the body inside `request`, so it still holds the app's unread generators there.
+    Older ones prepare it earlier, and either have no `_request` or call it again on every retry.
+    """
+
+    def request(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return (
+            wrapped(*args, **kwargs) if _prepares_late(instance) else watch(wrapped, instance, args, kwargs)
+        )
+
+    def prepared(wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return (
+            watch(wrapped, instance, args, kwargs) if _prepares_late(instance) else wrapped(*args, **kwargs)
+        )
+
+    return (
+        Patch(_MODULE, f"{client}.request", request),
+        Patch(_MODULE, f"{client}._request", prepared, optional=True),
+    )
+
+
+def _prepares_late(client: object) -> bool:
+    return hasattr(client, "_copy_and_prepare") and hasattr(client, "_request")
+
+
+INTEGRATION = Integration(
+    "anthropic",
+    "anthropic",
+    (*_patches("SyncAPIClient", _ENDPOINTS.watch), *_patches("AsyncAPIClient", _ENDPOINTS.watch_async)),
+    unwatched=("message batches", "legacy completions"),
+)
