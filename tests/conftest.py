@@ -7,8 +7,10 @@ from hypothesis import settings
 
 from histwatch import _guard
 
-for name in [n for n in os.environ if n.startswith(("OTEL_", "HISTWATCH_", "OPENAI_", "ANTHROPIC_"))]:
-    del os.environ[name]
+for name in list(os.environ):
+    ours = name.startswith(("HISTWATCH_TEST_", "HISTWATCH_CI_"))
+    if name.startswith(("OTEL_", "HISTWATCH_", "OPENAI_", "ANTHROPIC_")) and not ours:
+        del os.environ[name]
 os.environ["LANGSMITH_TRACING"] = "false"
 if "TIKTOKEN_CACHE_DIR" not in os.environ:
     llama_index = importlib.util.find_spec("llama_index").submodule_search_locations[0]
@@ -38,9 +40,8 @@ def swallowed(monkeypatch):
 @pytest.fixture
 def watch():
     """`watch(**settings)` instruments this process for the test, and returns its Telemetry."""
-    from support.telemetry import Telemetry
-
     import histwatch
+    from support.telemetry import Telemetry
 
     def start(**settings):
         telemetry = Telemetry()

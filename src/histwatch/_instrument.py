@@ -97,7 +97,9 @@ class Instrumentor:
         return ()
 
     def instrument(self, **options: Any) -> None:
-        instrument(tracer_provider=options.get("tracer_provider"), meter_provider=options.get("meter_provider"))
+        instrument(
+            tracer_provider=options.get("tracer_provider"), meter_provider=options.get("meter_provider")
+        )
 
     def uninstrument(self, **_: Any) -> None:
         uninstrument()

@@ -1,0 +1,168 @@
+"""How far one main call moved its conversation: the turn, the call, and the growth or the drop."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from histwatch._analysis.calibration import Calibration
+from histwatch._analysis.entries import REPLY, RESULT, USER, Entry, runs
+from histwatch._analysis.growth import Drop, Size, Trend, grow, shrink
+from histwatch._analysis.observation import Observation, Tokens
+from histwatch._analysis.repetition import duplicates
+from histwatch._analysis.track import Track
+from histwatch._model import Parts
+
+_MASKED_SHARE = 0.3  # masking tool results is a compaction when it takes this much off the messages
+_SERVER_COMPACTION = 0.1  # a provider that drops less than this share at once is sliding a window
+
+
+class Progress(NamedTuple):
+    turn: int | None
+    call: int | None
+    new_turns: int
+    trend: Trend
+    drop: Drop | None = None
+    duplicates: int = 0
+    step: int | None = None  # growth since the call just before, where we saw both
+
+
+def progress(seen: Observation, tokens: Tokens, calibration: Calibration) -> Progress:
+    if seen.before is None:
+        return _first_sight(seen, tokens, calibration)
+    if seen.held:
+        return _held_by_provider(seen, seen.before, tokens.size)
+    before, change, size = seen.before, seen.change, tokens.size
+    new_turns, replies = runs(USER, change.added), runs(REPLY, change.added)
+    repeated = duplicates(seen.ledger) if replies > 1 else 0
+    if repeated:
+        new_turns, replies = min(new_turns, 1), 1
+    turn = None if before.turn is None else before.turn - change.turns_undone + new_turns
+    call = None if before.call is None else before.call + max(replies, 1)
+    trend = before.trend
+    if change.whole and not repeated:
+        visible = runs(USER, change.whole)
+        if turn is not None and visible >= turn:
+            turn = visible
+            if change.regrown and not seen.ledger.tally.summary:  # nothing is missing any more
+                trend = Trend(curve=trend.curve, base=_head_only(seen, size))
+                steps = _steps(change.whole, calibration)
+                return Progress(turn, call, new_turns, grow(trend, size, steps, 0, seen.ledger.length))
+
+    head_growth = 0 if seen.head_change.swapped else _head_growth(seen, before)
+    if drop := _drop(seen, before, tokens):
+        return Progress(turn, call, new_turns, shrink(trend, size, drop, new_turns, head_growth), drop)
+    step = None
+    if change.rewound or not change.added:
+        steps = []
+    elif replies > 1 or seen.ledger.counter is not before.ledger.counter:
+        steps = _steps(change.added, calibration)
+    else:
+        step = _growth(before.size, size, calibration, seen.head_change.swapped)
+        steps = [(step, new_turns > 0)]
+    trend = grow(trend, size, steps, head_growth, seen.ledger.length)
+    return Progress(turn, call, new_turns, trend, None, repeated, step)
+
+
+def _first_sight(seen: Observation, tokens: Tokens, calibration: Calibration) -> Progress:
+    """Everything is derived from this request, which is exact while history is append-only."""
+    body, size = seen.change.added, tokens.size
+    turn, call = runs(USER, body), runs(REPLY, body) + 1
+    trend = Trend(base=_head_only(seen, size) if call > 1 else size.counted)
+    if call > 1 and seen.ledger.tally.summary:
+        trend = trend._replace(
+            shape="sawtooth", last_drop=Drop(None, 0.0, False, True, 2 * size.total, 2 * len(body))
+        )
+    trend = grow(trend, size, _steps(body, calibration), 0, len(body))
+    if seen.prompt.request.previous_response_id or tokens.server:
+        return Progress(None, None, turn, trend)
+    return Progress(turn, call, turn, trend, None, duplicates(seen.ledger) if call > 2 else 0)
+
+
+def _held_by_provider(seen: Observation, before: Track, size: Size) -> Progress:
+    request, last = seen.prompt.request, before.size
+    new_turns, turn, follows = runs(USER, seen.change.added), before.turn, True
+    if request.previous_response_id:
+        previous, responses = hash(request.previous_response_id), before.trail.responses
+        turn = dict(responses).get(previous)
+        follows = bool(responses) and responses[-1][0] == previous
+    elif before.answer.failed and seen.ledger.digest == before.ledger.digest and request.api != "realtime":
+        new_turns = 0
+    call = None if turn is None or before.call is None else before.call + 1
+    turn = None if turn is None else turn + new_turns
+    if not follows or seen.reply.error or (last.reported != size.reported):
+        return Progress(turn, call, new_turns, grow(before.trend, size, [], 0, 0))
+
+    resent = _head_growth(seen, before) + size.counted.tool_schemas - last.counted.tool_schemas
+    step = size.total - last.total - resent
+    # Audio is billed in and out at different sizes, so in a realtime session only a fall proves a drop.
+    added = 0 if request.api == "realtime" else last.output + seen.ledger.tally.tokens
+    if size.reported and step + last.reasoning < added / 4 - abs(resent) / 5:
+        share = max(-step / last.total, 0.0)
+        compacted = share >= _SERVER_COMPACTION
+        drop = Drop(None, share, not compacted, compacted, last.total, 0)
+        return Progress(turn, call, new_turns, shrink(before.trend, size, drop, new_turns, 0), drop)
+    trend = grow(before.trend, size, [(step, new_turns > 0)], 0, 0)
+    return Progress(turn, call, new_turns, trend, step=step)
+
+
+def _drop(seen: Observation, before: Track, tokens: Tokens) -> Drop | None:
+    change, was, now = seen.change, before.ledger.tally, seen.ledger.tally
+    summarised = change.new_summary or seen.head.head.summary not in (0, before.head.head.summary)
+    flattened = not change.related and tokens.quoted_replies
+    if change.dropped and not change.pruned and not flattened:
+        steady = change.dropped <= len(change.added) + 2
+        return Drop(
+            change.dropped, change.share_dropped, steady, summarised, before.size.total, before.ledger.length
+        )
+    if change.whole and change.related and not change.rewound and not change.dropped:
+        freed = min(was.tool_result - now.tool_result, was.tokens - now.tokens)
+        if freed > _MASKED_SHARE * was.tokens and seen.ledger.counter is before.ledger.counter:
+            return Drop(0, freed / was.tokens, False, False, before.size.total, 0)
+    return None
+
+
+def _growth(last: Size, size: Size, calibration: Calibration, swapped: bool) -> int:
+    """Growth that will stay in the prompt."""
+    counted = sum(size.counted) - sum(last.counted)
+    passing = size.passing - last.passing + (size.counted.system - last.counted.system if swapped else 0)
+    if last.reported and size.reported and last.counted.tool_schemas == size.counted.tool_schemas:
+        return size.total - last.total - round(calibration.ratio * passing)
+    return round(calibration.ratio * (counted - passing))
+
+
+def _steps(entries: Sequence[Entry], calibration: Calibration) -> list[tuple[int, bool]]:
+    """The growth at each call that these messages imply: every reply was the answer to one."""
+    calls: list[list[Entry]] = []
+    previous = -1
+    for entry in entries:
+        if entry.kind == REPLY != previous:
+            calls.append([])
+        if calls:
+            calls[-1].append(entry)
+        previous = entry.kind if entry.kind <= RESULT else previous
+    return [
+        (
+            round(
+                calibration.scaled(sum(e.tally.tokens for e in call), sum(e.tally.tool_blocks for e in call))
+            ),
+            any(entry.kind == USER for entry in call),
+        )
+        for call in calls[-64:]
+    ]
+
+
+def _head_growth(seen: Observation, before: Track) -> int:
+    now, was = seen.head.head.tally, before.head.head.tally
+    if seen.ledger.counter is not before.ledger.counter:
+        return 0
+    return (now.tokens - now.retrieval) - (was.tokens - was.retrieval)
+
+
+def _head_only(seen: Observation, size: Size) -> Parts:
+    body, counted = seen.ledger.tally, size.counted
+    return Parts(
+        system=counted.system - body.system,
+        state=counted.state - body.state,
+        memory=counted.memory - body.memory,
+        retrieval=counted.retrieval - body.retrieval,
+        tool_schemas=counted.tool_schemas,
+    )

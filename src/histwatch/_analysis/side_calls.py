@@ -1,0 +1,72 @@
+"""Telling a side call (a summariser, a memory extractor, a title) from a turn of the conversation."""
+
+import re
+
+from histwatch._analysis.entries import REPLY, SYSTEM, USER, runs
+from histwatch._analysis.head import own_text
+from histwatch._analysis.ledger import Change
+from histwatch._analysis.prompt import Prompt
+from histwatch._analysis.reading import unclaimed
+from histwatch._analysis.track import Track
+
+# A side call is asked to work on the conversation or on what is remembered of it.
+_WORK = (
+    r"(?:summari[sz]|condens|compress|extract|rephras|rewrit|reformulat|consolidat|analy[sz]|classif|compar)"
+    r"|(?:create|write|produce|generate|give|provide|extend|update|suggest)\b[^.\n]{0,30}\b(?:summary|title)"
+    r"|总结|概括|提取|改写|压缩|(?:生成|写|起)[^。\n]{0,10}(?:摘要|标题)"
+)
+_SUBJECT = (
+    r"conversation\b|conversations|\bchat\b|dialogue|transcript|\bmemor(?:y|ies)\b|\bfacts?\b|follow.up question"
+    r"|对话|聊天|记忆"
+)
+_NEAR = r"[^.。\n]{0,120}?"
+_HOUSEKEEPING = re.compile(f"(?:{_WORK}){_NEAR}(?:{_SUBJECT})|(?:{_SUBJECT}){_NEAR}(?:{_WORK})")
+_READ_CHARS = 300  # an instruction states its task at the start, or after the text it is about
+
+
+def is_side_call(prompt: Prompt, track: Track | None, change: Change, other_instructions: bool) -> bool:
+    """`other_instructions` says that the head is not a version of the track's."""
+    has_tools = bool(prompt.request.tools)
+    if track is None:
+        if has_tools and not _must_call_a_tool(prompt):
+            return False
+        if prompt.head:
+            return prompt.last_reply() is None and _head_asks_for_housekeeping(prompt)
+        return _ends_asking_for_housekeeping(prompt, at_least=0 if prompt.last_reply() is None else 200)
+
+    if not other_instructions:
+        if has_tools or not prompt.body:
+            return False
+        strays = not change.related or change.rewound
+        unusual = track.had_tools or (strays and not prompt.head)
+        trailing = prompt.reading(len(prompt.body) - 1).kind == SYSTEM
+        return (unusual or trailing) and _ends_asking_for_housekeeping(prompt)
+
+    if not has_tools and (_head_asks_for_housekeeping(prompt) or _ends_asking_for_housekeeping(prompt)):
+        return True
+    if change.related:  # a handoff, unless it only looks back
+        return bool(prompt.body) and prompt.reading(len(prompt.body) - 1).kind == REPLY
+    carries_history = runs(USER, change.added) > 1 or (change.new_summary and has_tools)
+    follows_a_router = track.call == 1 and has_tools and not track.had_tools
+    return not (carries_history or follows_a_router)
+
+
+def _must_call_a_tool(prompt: Prompt) -> bool:
+    """Libraries get structured output by forcing one named tool."""
+    choice = (prompt.request.options or {}).get("tool_choice")
+    return isinstance(choice, dict) and choice.get("type") in ("function", "tool")
+
+
+def _head_asks_for_housekeeping(prompt: Prompt) -> bool:
+    opening = [message._replace(text=message.text[: 4 * _READ_CHARS]) for message in prompt.head[:1]]
+    return bool(_HOUSEKEEPING.search(own_text(opening, prompt.splitter)[:_READ_CHARS].lower()))
+
+
+def _ends_asking_for_housekeeping(prompt: Prompt, at_least: int = 0) -> bool:
+    if not prompt.body:
+        return False
+    last = prompt.reading(len(prompt.body) - 1)
+    text = unclaimed(last.message.text, last.sections)
+    if last.kind == REPLY or len(text) < at_least:
+        return False
+    return any(_HOUSEKEEPING.search(end.lower()) for end in {text[:_READ_CHARS], text[-_READ_CHARS:]})

@@ -1,0 +1,84 @@
+"""The bounded set of live conversations, and the index that finds them by what they said."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from itertools import islice
+
+from histwatch._analysis.ledger import Ledger
+from histwatch._analysis.track import Track
+from histwatch._model import IdSource
+
+_MAX_ROW_BYTES = 48 << 20  # about 600,000 messages over all conversations
+_CANDIDATES = 4  # from each end of a crowded link, so that a look-up costs the same at any load
+
+
+class Conversation:
+    __slots__ = ("aside", "id", "links", "raised", "source", "summary_link", "track")
+
+    def __init__(self, id: str, source: IdSource) -> None:
+        self.id, self.source = id, source
+        self.track: Track | None = None  # None until its first main call
+        self.aside = Ledger()  # the last side call, so that a sub-agent's loop is not counted again
+        self.summary_link = 0  # the last side call's reply, which may come back as a summary
+        self.links: tuple[int, ...] = ()
+        self.raised: tuple[str, ...] = ()  # finding codes
+
+
+class Store:
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self._by_id: OrderedDict[str, Conversation] = OrderedDict()
+        self._by_link: dict[int, Conversation | dict[Conversation, None]] = {}
+        self._row_bytes = 0
+
+    def __len__(self) -> int:
+        return len(self._by_id)
+
+    def named(self, id: str) -> Conversation | None:
+        return self._by_id.get(id)
+
+    def linked(self, link: int) -> Sequence[Conversation]:
+        """Conversations indexed under a link, oldest first."""
+        found = self._by_link.get(link)
+        if found is None:
+            return ()
+        if isinstance(found, Conversation):
+            return (found,)
+        if len(found) <= 2 * _CANDIDATES:
+            return list(found)
+        return [*islice(found, _CANDIDATES), *islice(reversed(found), _CANDIDATES)]
+
+    def save(self, conversation: Conversation, track: Track | None, aside: Ledger, links: set[int]) -> None:
+        self._row_bytes -= _row_bytes(conversation)
+        conversation.track, conversation.aside = track, aside
+        self._row_bytes += _row_bytes(conversation)
+        self._relink(conversation, links)
+        self._by_id[conversation.id] = conversation
+        self._by_id.move_to_end(conversation.id)
+        while len(self._by_id) > self.capacity or (self._row_bytes > _MAX_ROW_BYTES and len(self._by_id) > 1):
+            _, oldest = self._by_id.popitem(last=False)
+            self._row_bytes -= _row_bytes(oldest)
+            self._relink(oldest, set())
+
+    def _relink(self, conversation: Conversation, links: set[int]) -> None:
+        index = self._by_link
+        for link in links.symmetric_difference(conversation.links):
+            found = index.get(link)
+            if found is None:
+                index[link] = conversation
+            elif found is conversation:
+                del index[link]
+            elif isinstance(found, Conversation):
+                index[link] = {found: None, conversation: None}
+            elif link in links:
+                found[conversation] = None
+            else:
+                del found[conversation]
+                if len(found) == 1:
+                    index[link] = next(iter(found))
+        conversation.links = tuple(links)
+
+
+def _row_bytes(conversation: Conversation) -> int:
+    track = conversation.track
+    return len(conversation.aside.rows) + (len(track.ledger.rows) if track else 0)
