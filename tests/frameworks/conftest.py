@@ -14,6 +14,7 @@ os.environ.update(
     CREWAI_DISABLE_TELEMETRY="true",
     CREWAI_DISABLE_VERSION_CHECK="true",
     CREWAI_TRACING_ENABLED="false",
+    DO_NOT_TRACK="1",
     HF_HUB_OFFLINE="1",
     MEM0_TELEMETRY="false",
 )

@@ -142,8 +142,9 @@ class Scenario:
     def check(self, *, owner, mode="A", source="framework", ids=None, side_calls=0, **injected):
         """Assert that conversations, turns, owner, side calls and parts are right.
 
-        `ids` maps a person to the id expected. `state`, `memory` and `retrieval` are functions of the person
-        and the turn that give the texts in that turn's prompts; a part not named must be empty.
+        `ids` maps a person to the id expected; a `source` of None allows any. `state`, `memory` and
+        `retrieval` are functions of the person and the turn that give the texts in that turn's prompts.
+        A part not named must be empty.
         """
         every = self.telemetry.calls
         assert len(every) == len(self.server.billed), "one span for each call"
@@ -155,9 +156,8 @@ class Scenario:
             assert set(turns) == set(range(1, TURNS + 1)), "the model was called on every turn"
             assert tuple(call["turn.index"] for call in calls) == turns
             assert [call["call.index"] for call in calls] == list(range(1, len(calls) + 1))
-            assert {(c["history.owner"], c["history.mode"], c["conversation.source"]) for c in calls} == {
-                (owner, mode, source)
-            }
+            assert {(call["history.owner"], call["history.mode"]) for call in calls} == {(owner, mode)}
+            assert source is None or {call["conversation.source"] for call in calls} == {source}
             found = {call["conversation.id"] for call in calls}
             assert len(found) == 1 and not found & seen
             assert ids is None or found == {ids[person]}

@@ -1,0 +1,108 @@
+"""`histwatch doctor`: what would be watched in this environment, and where its spans would go."""
+
+import argparse
+import contextlib
+import importlib
+import importlib.metadata
+import io
+import logging
+import os
+import platform
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from histwatch._integrations import Integration
+
+HELP = "List what histwatch would watch in this environment, and where spans would go."
+
+_VOCABULARY_SECONDS = 5.0
+# Importing a framework to examine it should not report to its makers.
+_NO_TELEMETRY = {"CREWAI_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "1", "MEM0_TELEMETRY": "false"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    pass
+
+
+def run(args: argparse.Namespace) -> int:
+    from histwatch import _integrations
+    from histwatch._settings import Settings
+    from histwatch._sinks import outputs
+    from histwatch._tokens import vocabulary
+
+    settings = Settings.from_environment()
+    destination = outputs.describe(settings)  # first, since importing a framework can load a .env file
+    os.environ.update(_NO_TELEMETRY)
+    print(f"histwatch {importlib.metadata.version('histwatch')}, Python {platform.python_version()}")
+
+    print("\nClients and frameworks")
+    absent = []
+    for integration in _integrations.integrations():
+        try:
+            version = importlib.metadata.version(integration.distribution)
+        except importlib.metadata.PackageNotFoundError:
+            absent.append(integration.name)
+            continue
+        verdict, notes = _examine(integration)
+        if integration.distribution != integration.name:
+            version = f"({integration.distribution} {version})"
+        print(f"  {integration.name} {version}: {verdict}", *notes, sep="\n    ", flush=True)
+    if absent:
+        print(f"  not installed: {', '.join(absent)}")
+
+    print("\nVocabulary")
+    if settings.tokenizer == "estimate":
+        print("  none: HISTWATCH_TOKENIZER is estimate")
+    else:
+        vocabulary.wait(_VOCABULARY_SECONDS)
+        for name, state in vocabulary.status().items():
+            print(f"  {name}: {state}")
+
+    print(f"\nSpans, if instrument() is given no arguments\n  {destination}")
+    return 0
+
+
+def _examine(integration: "Integration") -> tuple[str, list[str]]:
+    """Import the library and really apply its patches. Give a verdict, and notes under it."""
+    from histwatch._integrations import patching
+
+    applied, faults, needs = 0, [], []
+    for patch in integration.patches:
+        try:
+            with _quiet():
+                importlib.import_module(patch.module)
+                patching.apply(patch)
+        except Exception as error:
+            if package := _missing_package(error, patch.module):
+                needs.append(f"not in use: {patch.module} needs {package}")
+            elif not patch.optional:
+                cause = str(error).partition("\n")[0]
+                faults.append(f"not patched: {patch.module} ({type(error).__name__}: {cause})")
+            continue
+        if patching.is_applied(patch):
+            applied += 1
+        elif not patch.optional:
+            faults.append(f"not patched: this version has no {patch.module}.{patch.target}")
+    patching.remove_all()
+    verdict = "not patched" if not applied else "partly patched" if faults else "patched"
+    return verdict, [*dict.fromkeys(faults + needs), *(f"not watched: {p}" for p in integration.unwatched)]
+
+
+def _missing_package(error: BaseException | None, module: str) -> str | None:
+    """Another package that the module needs, as for an extra that is not installed."""
+    while error and not isinstance(error, ModuleNotFoundError):
+        error = error.__context__
+    package = (error.name or "").partition(".")[0] if error else ""
+    return package if package not in ("", module.partition(".")[0]) else None
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """Frameworks print banners and warnings as they are imported."""
+    logging.disable()
+    try:
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)

@@ -1,0 +1,76 @@
+"""Pipecat: an LLMContext is a conversation, whichever service answers it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from histwatch import _scope
+from histwatch._guard import Guard
+from histwatch._integrations.patching import Integration, Patch
+from histwatch._integrations.scoping import Arguments, Keywords, argument, object_id, object_ids, scoped
+from histwatch._model import Scope
+
+_OWNER = "pipecat"
+_SIDE = Scope(owner=_OWNER, side=True)
+_READING = Guard("following a Pipecat speculation")
+
+
+def _conversation(context: object) -> Scope:
+    return Scope(object_id(context), "framework", _OWNER)
+
+
+@scoped
+def _reply(_service: Any, args: Arguments, kwargs: Keywords) -> Scope:
+    return _conversation(argument(args, kwargs, 0, "context"))
+
+
+@scoped
+def _summary(_service: Any, args: Arguments, kwargs: Keywords) -> Scope:
+    return _conversation(argument(args, kwargs, 0, "frame").context)._replace(side=True)
+
+
+@scoped
+def _out_of_band(*_: Any) -> Scope:
+    return _SIDE
+
+
+@scoped
+def _speculate(aggregator: Any, *_: Any) -> Scope:
+    return _conversation(aggregator.context)
+
+
+def _new_frame(wrapped: Callable[..., Any], frame: Any, args: Arguments, kwargs: Keywords) -> None:
+    """A reply begun before the user has finished is made from a copy of the context, which shares its id."""
+    wrapped(*args, **kwargs)
+    with _READING:
+        if getattr(frame, "speculation", False) and (name := _scope.current().conversation_id):
+            object_ids.setdefault(frame.context, name)
+
+
+_CHAT = "pipecat.services.openai.base_llm"
+_RESPONSES = "pipecat.services.openai.responses.llm"
+_ANTHROPIC = "pipecat.services.anthropic.llm"
+
+INTEGRATION = Integration(
+    name=_OWNER,
+    distribution="pipecat-ai",
+    patches=(
+        Patch(_CHAT, "BaseOpenAILLMService.get_chat_completions", _reply),
+        Patch(_CHAT, "BaseOpenAILLMService.run_inference", _out_of_band),
+        Patch(_RESPONSES, "OpenAIResponsesHttpLLMService._process_context", _reply),
+        Patch(_RESPONSES, "_BaseOpenAIResponsesLLMService.run_inference", _out_of_band),
+        Patch(_ANTHROPIC, "AnthropicLLMService._process_context", _reply),
+        Patch(_ANTHROPIC, "AnthropicLLMService.run_inference", _out_of_band),
+        Patch("pipecat.services.llm_service", "LLMService._generate_summary", _summary),
+        Patch("pipecat.frames.frames", "LLMContextFrame.__init__", _new_frame),
+        Patch(
+            "pipecat.processors.aggregators.llm_response_universal",
+            "LLMUserAggregator._run_speculative_inference",
+            _speculate,
+            optional=True,
+        ),
+    ),
+    unwatched=(
+        "realtime services, and Responses over WebSocket, which open their own connections",
+        "services that use neither the openai nor the anthropic package",
+    ),
+)

@@ -1,0 +1,87 @@
+"""Wrappers that run a framework's function inside a scope, and ids for conversations that are objects."""
+
+import inspect
+import uuid
+import weakref
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import wrapt
+
+from histwatch import _scope
+from histwatch._guard import Guard
+from histwatch._integrations.patching import Wrapper
+from histwatch._model import Scope
+
+Arguments = tuple[Any, ...]
+Keywords = dict[str, Any]
+
+_READING = Guard("reading a framework's conversation")
+object_ids: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+
+
+def scoped(find: Callable[[Any, Arguments, Keywords], Scope | None]) -> Wrapper:
+    """A wrapper for a function, coroutine function or async generator. `find` gets the call's arguments."""
+
+    def wrapper(wrapped: Callable[..., Any], instance: Any, args: Arguments, kwargs: Keywords) -> Any:
+        scope = None
+        with _READING:
+            scope = find(instance, args, kwargs)
+        if scope is None:
+            return wrapped(*args, **kwargs)
+        if inspect.iscoroutinefunction(wrapped):
+            return _awaited(scope, wrapped, *args, **kwargs)
+        with _scope.entered(scope):
+            result = wrapped(*args, **kwargs)
+        if inspect.isasyncgen(result):
+            return _ScopedGenerator(result, scope)
+        # Another tool's plain wrapper can hide a coroutine function.
+        return _awaited(scope, lambda: result) if inspect.iscoroutine(result) else result
+
+    return wrapper
+
+
+as_side_call = scoped(lambda *_: Scope(side=True))
+
+
+def run_scope(owner: str, conversation_id: object = None) -> Scope | None:
+    """The scope of an agent's run. One that a tool or a summariser starts stays a side call of its caller."""
+    if _scope.current().side:
+        return None
+    text = _scope.id_text(conversation_id)
+    return Scope(text, "framework", owner) if text else Scope(owner=owner)
+
+
+def object_id(holder: object) -> str:
+    """An id that lasts as long as the object. Unlike its address, it is never given to another."""
+    return object_ids.get(holder) or object_ids.setdefault(holder, uuid.uuid4().hex)
+
+
+def argument(args: Arguments, kwargs: Keywords, position: int, name: str) -> Any:
+    return args[position] if position < len(args) else kwargs[name]
+
+
+async def _awaited(scope: Scope, start: Callable[..., Awaitable[Any]], /, *args: Any, **kwargs: Any) -> Any:
+    """It starts the work itself, so that a task cancelled before its first step leaves nothing unawaited."""
+    with _scope.entered(scope):
+        return await start(*args, **kwargs)
+
+
+class _ScopedGenerator(wrapt.ObjectProxy):  # type: ignore[type-arg]
+    """The scope holds while the generator runs, and not while its consumer does."""
+
+    def __init__(self, generator: Any, scope: Scope) -> None:
+        super().__init__(generator)
+        self._self_scope = scope
+
+    def __aiter__(self) -> Any:
+        return self
+
+    def __anext__(self) -> Awaitable[Any]:
+        return _awaited(self._self_scope, self.__wrapped__.__anext__)
+
+    def asend(self, value: Any) -> Awaitable[Any]:
+        return _awaited(self._self_scope, self.__wrapped__.asend, value)
+
+    def athrow(self, *error: Any) -> Awaitable[Any]:
+        return _awaited(self._self_scope, self.__wrapped__.athrow, *error)

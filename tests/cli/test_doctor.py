@@ -1,0 +1,75 @@
+import importlib.metadata
+import os
+
+import pytest
+
+from histwatch import _integrations
+from histwatch._cli import main
+from histwatch._integrations import Integration, Patch, patching
+from support.processes import HISTWATCH, run
+
+
+def passing(wrapped, _, args, kwargs):
+    return wrapped(*args, **kwargs)
+
+
+@pytest.fixture
+def doctor(monkeypatch, capsys, tmp_path):
+    """Examine one made-up integration, whose distribution is pytest's."""
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def examine(*patches, distribution="pytest"):
+        integration = Integration("sample", distribution, patches, unwatched=("its WebSocket",))
+        monkeypatch.setattr(_integrations, "integrations", lambda: (integration,))
+        assert main(["doctor"]) == 0
+        return capsys.readouterr().out
+
+    return examine
+
+
+PRESENT = Patch("colorsys", "rgb_to_hsv", passing)
+
+
+def test_it_examines_the_real_environment():
+    done = run(*HISTWATCH, "doctor", OTEL_EXPORTER_OTLP_ENDPOINT="http://me:secret@localhost:4318")
+    assert f"openai {importlib.metadata.version('openai')}: patched" in done.stdout
+    assert "o200k_base: loaded" in done.stdout
+    assert "localhost:4318/v1/traces" in done.stdout
+    assert "secret" not in done.stdout
+    assert not done.stderr
+
+
+def test_it_lists_unwatched_paths_and_leaves_nothing_patched(doctor):
+    assert ": patched\n    not watched: its WebSocket\n" in doctor(PRESENT)
+    assert not patching.is_applied(PRESENT)
+
+
+def test_a_target_that_has_moved_is_named(doctor):
+    output = doctor(PRESENT, Patch("colorsys", "moved", passing), Patch("colorsys", "rare", passing, True))
+    assert ": partly patched\n    not patched: this version has no colorsys.moved\n" in output
+    assert "rare" not in output
+
+
+def test_a_broken_install_is_named_and_its_noise_is_kept_out(doctor, tmp_path):
+    (tmp_path / "broken.py").write_text("print('banner')\nraise RuntimeError('bad build')")
+    output = doctor(Patch("broken", "call", passing))
+    assert ": not patched\n    not patched: broken (RuntimeError: bad build)\n" in output
+    assert "banner" not in output
+
+
+def test_a_missing_extra_is_not_a_fault(doctor, tmp_path):
+    (tmp_path / "plugin.py").write_text("import its_extra")
+    assert ": patched\n    not in use: plugin needs its_extra\n" in doctor(
+        PRESENT, Patch("plugin", "f", passing)
+    )
+
+
+def test_it_says_what_is_not_installed_and_that_spans_go_nowhere(doctor):
+    output = doctor(PRESENT, distribution="absent-distribution")
+    assert "not installed: sample" in output
+    assert "nowhere" in output and "OTEL_EXPORTER_OTLP_ENDPOINT" in output
+
+
+def test_a_wrong_variable_is_named():
+    assert "HISTWATCH_WATERMARK" in run(*HISTWATCH, "doctor", status=2, HISTWATCH_WATERMARK="soon").stderr
