@@ -1,0 +1,1 @@
+"""Sources -> conversations -> the terminal, a page, JSON or a verdict."""

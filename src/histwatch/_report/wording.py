@@ -1,0 +1,123 @@
+"""The plain words that the terminal and the page share."""
+
+from typing import Literal
+
+from histwatch._model import Mode, Shape
+from histwatch._report.conversations import Conversation
+
+Tone = Literal["good", "warn", "bad", "neutral"]
+
+_MAX_NAME = 120
+# In the order of the stack: what stays the same size is at the bottom, so that growth shows on top.
+PARTS = {
+    "system": "system prompt",
+    "tool_schemas": "tool schemas",
+    "memory": "memory",
+    "state": "state",
+    "retrieval": "retrieved text",
+    "history": "history",
+    "current": "new input",
+    "other": "other",
+}
+# Okabe and Ito's palette, which colour-blind readers can tell apart, and a grey.
+COLOURS = {
+    "system": "#0072b2",
+    "tool_schemas": "#56b4e9",
+    "memory": "#cc79a7",
+    "state": "#f0e442",
+    "retrieval": "#d55e00",
+    "history": "#e69f00",
+    "current": "#009e73",
+    "other": "#999999",
+}
+SHAPES: dict[Shape, str] = {
+    "linear": "nothing is dropped",
+    "sawtooth": "it grows, then is compacted",
+    "step": "one big block came in",
+    "flat": "a fixed window of recent turns",
+    "unknown": "too early to tell",
+}
+MANAGERS: dict[Mode, str] = {
+    "A": "a framework or the provider",
+    "B": "the app's own code",
+    "C": "the vendor's closed session",
+}
+QUALITY_CAVEAT = "It says nothing of answer quality."
+HOW_TO_SET_LIMIT = "Set it with context_limits or HISTWATCH_CONTEXT_LIMITS."
+
+
+def printable(text: str) -> str:
+    """Text from the data, with control codes and the like spelled out."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def name(text: str, width: int = _MAX_NAME) -> str:
+    """An id or name from the data, safe to show. A long one loses its middle: ids often differ at the end."""
+    text = printable(text)
+    return text if len(text) <= width else f"{text[: width // 2 - 2]}...{text[-(width // 2 - 1) :]}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def money(dollars: float | None) -> str:
+    if dollars is None:
+        return "unknown"
+    return "<$0.0001" if 0 < dollars < 0.0001 else f"${dollars:,.{4 if 0 < dollars < 0.1 else 2}f}"
+
+
+def share(fraction: float) -> str:
+    return "<1%" if 0 < fraction < 0.005 else f"{fraction:.0%}"
+
+
+def manager(conversation: Conversation) -> str:
+    last = conversation.last
+    return name(last.owner) if last.mode == "A" and last.owner != "app" else MANAGERS[last.mode]
+
+
+def slope(conversation: Conversation) -> str:
+    """Such as "+120 tokens a turn"; empty while it is not known."""
+    growth = conversation.growth
+    if growth.per_turn is not None:
+        return f"{round(growth.per_turn):+,} tokens a turn"
+    return "" if growth.per_call is None else f"{round(growth.per_call):+,} tokens a call"
+
+
+def growing_part(conversation: Conversation) -> str | None:
+    part = conversation.growth.part
+    return name(PARTS.get(part, part)) if part else None
+
+
+def outlook(conversation: Conversation) -> tuple[str, str]:
+    """How far it is to the limit: a few words, and a sentence behind them."""
+    last = conversation.last
+    if last.status == "overflow":
+        return "refused", f"The last call, of {last.input_tokens:,} tokens, was refused as too large."
+    if forecast := last.forecast:
+        calls = f"{forecast.calls_left_low:,} to {count(forecast.calls_left_high, 'call')}"
+        turns = forecast.turns_left
+        left = count(forecast.calls_left, "call") if turns is None else count(turns, "turn")
+        unless = f", unless it compacts at {last.watermark:,} tokens" if last.watermark else ""
+        return f"about {left} left", f"Likely {calls} before the limit{unless}."
+    if conversation.shape == "sawtooth":
+        return "bounded", f"Compaction has kept it to {conversation.peak_tokens:,} tokens."
+    if conversation.shape == "flat":
+        return "bounded", f"It has stayed within {conversation.peak_tokens:,} tokens."
+    if last.window_limit is None:
+        return "limit unknown", f"The limit of {name(last.model)} is not known. {HOW_TO_SET_LIMIT}"
+    if conversation.shape == "unknown":
+        return "too early to tell", "A forecast needs a few more calls."
+    return "no countdown", "It is not climbing."
+
+
+def tone(conversation: Conversation) -> Tone:
+    if conversation.last.status in ("overflow", "near_limit"):
+        return "bad"
+    if conversation.findings:
+        return "warn"
+    return "good" if conversation.shape in ("flat", "sawtooth") else "neutral"
+
+
+def caveats(assumptions: tuple[str, ...]) -> tuple[str, ...]:
+    return (*assumptions, QUALITY_CAVEAT)
