@@ -14,6 +14,8 @@ from histwatch._tokens.names import spellings
 from histwatch._tokens.rules import PER_MESSAGE, PLAIN, rules_for
 from histwatch._tokens.text import MAX_COUNTED_CHARS, TextCounter
 
+__all__ = ["MAX_COUNTED_CHARS", "Counter", "count_request", "counter_for"]
+
 _MAX_REMEMBERED_SCHEMAS = 256
 _FORCED_TOOL, _FORCED_FORMAT = 6, 2  # fitted: tokens beside the name, where the reply is primed with it
 _MALFORMED = (AttributeError, TypeError, ValueError, RecursionError)
@@ -21,8 +23,6 @@ _MALFORMED = (AttributeError, TypeError, ValueError, RecursionError)
 
 class Counter:
     """Counts for one model on one API. Get it from `counter_for`."""
-
-    MAX_COUNTED_CHARS = MAX_COUNTED_CHARS
 
     def __init__(self, name: str, api: Api, encode: vocabulary.Encode | None, exact: bool) -> None:
         self.exact = exact  # the model's own vocabulary and rules
@@ -43,7 +43,7 @@ class Counter:
                 sum(PER_MESSAGE + self.text(result.text) for result in message.tool_results) - PER_MESSAGE
             )
         elif message.name:
-            tokens += rules.per_name + self.text(message.name)
+            tokens += self.text(f":{message.name}")
         if message.tool_calls:
             tokens += self._calls(message.tool_calls)
             if message.text and rules is not PLAIN:  # the text becomes a message of its own
@@ -61,7 +61,10 @@ class Counter:
         tokens = self._definitions(request)[0]
         if tokens and self._rules.joins_system:
             tokens += self._joint(request) if has_system else PER_MESSAGE
-        if self._rules.primes_reply and (name := _forced_tool(request.options or {})):
+        options = request.options or {}
+        if request.tools and options.get("parallel_tool_calls") is False:
+            tokens += self._rules.serial_tools
+        if self._rules.primes_reply and (name := _forced_tool(options)):
             tokens += _FORCED_TOOL + self.text(f"functions.{name}")
         return tokens
 
@@ -86,10 +89,11 @@ class Counter:
         rules, text = self._rules, self.text
         if rules is PLAIN:
             return sum(text(call.name) + text(call.arguments) for call in calls)
-        if rules.parallel_calls is None:
-            return sum(self._call(call.name, call.arguments) for call in calls)
-        if len(calls) == 1:
-            return self._call(calls[0].name, _rewritten(calls[0].arguments))
+        if rules.parallel_calls is None or len(calls) == 1:
+            return sum(
+                rules.per_call + text(f"functions.{name}") + text(name) + text(_rewritten(arguments))
+                for _, name, arguments in calls
+            )
         uses = ",".join(
             f'{{"recipient_name":"functions.{call.name}","parameters":{_rewritten(call.arguments)}}}'
             for call in calls
@@ -97,20 +101,15 @@ class Counter:
         # Their results become one message too, so take back what each will be charged as a message.
         return text(f'{{"tool_uses":[{uses}]}}') + rules.parallel_calls - PER_MESSAGE * len(calls)
 
-    def _call(self, name: str, arguments: str) -> int:
-        return self._rules.per_call + self.text(f"functions.{name}") + self.text(name) + self.text(arguments)
-
     def _joint(self, request: Request) -> int:
         """The blank line between the system message and the schemas is free after most punctuation."""
         ending = request.parse(request.items[0]).text[-1:] if request.items else ""
-        return ending.isalnum()
+        return int(ending.isalnum())
 
     def _definitions(self, request: Request) -> tuple[int, bool]:
         wire = request.tools, request.output_schema
-        try:
-            # Version 4 writes a shared or circular part once. Equal values may differ, which costs a recount.
-            key = hash(marshal.dumps(wire, 4))
-        except ValueError:
+        key = _cache_key(wire)
+        if key is None:
             return self._count_definitions(*wire)
         known = self._schemas.get(key)
         if known is None:
@@ -143,7 +142,7 @@ class Counter:
 
 
 def counter_for(model: str, api: Api, tokenizer: str = "auto") -> Counter:
-    """Never waits. While a model's own vocabulary loads, o200k or the estimate stands in, as another object."""
+    """Never waits. Until a model's vocabulary is loaded, a counter with o200k or the estimate stands in."""
     name, own = _model(model, api)
     if tokenizer != "auto":
         return _counter(name, api, None, False)
@@ -179,8 +178,16 @@ def _text_counter(encode: vocabulary.Encode | None) -> TextCounter:
     return TextCounter((lambda text: len(encode(text))) if encode else estimate)
 
 
+def _cache_key(wire: Any) -> int | None:
+    """Equal values may get different keys, which only costs a recount."""
+    try:
+        return hash(marshal.dumps(wire, 4))  # this version writes a shared or circular part once
+    except ValueError:  # not plain data, such as an enum
+        return hash(repr(wire)) if schemas.is_tree(wire) else None
+
+
 def _rewritten(arguments: str) -> str:
-    """Chat Completions parses a call's arguments and writes them again without spaces."""
+    """OpenAI parses a call's arguments and writes them again without spaces."""
     if len(arguments) > MAX_COUNTED_CHARS:
         return arguments
     try:

@@ -18,5 +18,5 @@ def spellings(model: str) -> tuple[str, str, str]:
 
 
 def table_key(name: str) -> str:
-    """Providers disagree on whether a version is written 4.5 or 4-5."""
-    return name.replace(".", "-")
+    """Providers disagree on whether a version is written 4.5 or 4-5, and Azure writes 3.5 as 35."""
+    return name.replace(".", "-").replace("gpt-35-", "gpt-3-5-")

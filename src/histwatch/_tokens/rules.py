@@ -18,32 +18,26 @@ _CHANNEL = "### Tool definitions\n{}"
 class Rules(NamedTuple):
     per_request: int = 3
     per_assistant: int = 0
-    per_name: int = 1  # beside the name's own tokens
     tool_frame: str | None = None  # what surrounds the declarations; None where tools are counted as JSON
     tools: int = 0
+    serial_tools: int = 0  # for parallel_tool_calls=False
     output_schema: int = 0
     joins_system: bool = False  # schemas extend the system message, or else make one
-    primes_reply: bool = False  # a forced tool or output format is written into the start of the reply
+    primes_reply: bool = False  # a forced tool is written into the start of the reply
     per_call: int = 0  # for a tool call and its result together
     parallel_calls: int | None = None  # for calls made together, where they are rewritten as one
 
 
 PLAIN = Rules()
-_GPT4_CHAT = Rules(
-    tool_frame=_NAMESPACE,
-    tools=-1,
-    joins_system=True,
-    primes_reply=True,
-    per_call=4,
-    parallel_calls=20,
-)
-_GPT4_RESPONSES = Rules(tool_frame=_NAMESPACE, tools=-3, output_schema=1, primes_reply=True, per_call=2)
-_O_CHAT = Rules(per_request=2, tool_frame=_NAMESPACE, tools=4, per_call=4, parallel_calls=20)
-_O_RESPONSES = Rules(per_request=2, tool_frame=_NAMESPACE, tools=3, per_call=4)
-_GPT5_CHAT = Rules(
-    per_request=2, per_assistant=2, tool_frame=_CHANNEL, tools=93, per_call=10, parallel_calls=26
-)
-_GPT5_RESPONSES = Rules(per_request=2, per_assistant=2, tool_frame=_CHANNEL, tools=11, per_call=8)
+_GPT4 = Rules(tool_frame=_NAMESPACE, primes_reply=True)
+_GPT4_CHAT = _GPT4._replace(tools=-1, serial_tools=16, joins_system=True, per_call=4, parallel_calls=20)
+_GPT4_RESPONSES = _GPT4._replace(tools=-3, serial_tools=21, output_schema=1, per_call=5)
+_O = Rules(per_request=2, tool_frame=_NAMESPACE, per_call=4)
+_O_CHAT = _O._replace(tools=4, parallel_calls=20)
+_O_RESPONSES = _O._replace(tools=3)
+_GPT5 = Rules(per_request=2, per_assistant=2, tool_frame=_CHANNEL)
+_GPT5_CHAT = _GPT5._replace(tools=93, per_call=10, parallel_calls=26)
+_GPT5_RESPONSES = _GPT5._replace(tools=11, serial_tools=78, per_call=11)
 
 # By bare name: the vocabulary (None where it is not public), and the rules for chat and for Responses.
 _FAMILIES = (

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 MAX_DEPTH = 48
-MAX_STEPS = 50_000  # schemas visited: `$ref` can make a small schema unfold into millions
+MAX_STEPS = 200_000  # keys and values visited: `$ref` can make a small schema unfold into millions
 MAX_CHARS = 4_000_000
 
 _CONSTRAINTS = (
@@ -53,7 +53,7 @@ def is_tree(value: object) -> bool:
         for item in level:
             if isinstance(item, Mapping | list | tuple):
                 steps += len(item)
-                if steps > 10 * MAX_STEPS:
+                if steps > MAX_STEPS:
                     return False
                 below += item.values() if isinstance(item, Mapping) else item
         if not (level := below):
@@ -63,8 +63,9 @@ def is_tree(value: object) -> bool:
 
 def outline(value: object) -> str:
     """The words of any structure, each container once: for estimating what cannot be written properly."""
-    words, waiting, seen = [], [value], set()
-    while waiting and len(words) < 10 * MAX_STEPS:
+    words: list[str] = []
+    waiting, seen = [value], set()
+    while waiting and len(words) < MAX_STEPS:
         item = waiting.pop()
         if isinstance(item, str | int | float):
             words.append(item if isinstance(item, str) else "0")
@@ -110,11 +111,10 @@ class _TypeScript:
 
     def _type(self, schema: Any, path: tuple[str | None, ...]) -> str:
         """`path` has an entry for each enclosing schema: the `$ref` followed there, or None."""
-        self._steps += 1
+        schema = schema if isinstance(schema, Mapping) else {}
+        self._steps += 1 + len(schema)
         if len(path) > MAX_DEPTH or self._steps > MAX_STEPS or self._chars > MAX_CHARS:
             raise TooComplex
-        if not isinstance(schema, Mapping):
-            return "any"
         if (ref := schema.get("$ref")) is not None:
             target = None if ref in path else self._resolve(ref)
             if not target:
@@ -127,7 +127,7 @@ class _TypeScript:
         if "enum" in schema or "const" in schema:
             return self._spent(" | ".join(map(compact, schema.get("enum") or [schema.get("const")])))
         if isinstance(kind, list):
-            return self._union([{**schema, "type": one} for one in kind], path)
+            return self._union(({**schema, "type": one} for one in kind), path)
         if kind == "array":
             item = self._type(schema.get("items"), path)
             return f"Array<\n{item}\n>" if "\n" in item else f"{item}[]"
@@ -146,6 +146,7 @@ class _TypeScript:
 
     def _object(self, schema: Mapping[str, Any], path: tuple[str | None, ...]) -> str:
         required = set(schema.get("required") or ())
+        self._steps += len(required)
         fields, lines = [], []
         for name, child in schema["properties"].items():
             kind = self._type(child, path)

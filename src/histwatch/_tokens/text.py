@@ -7,7 +7,8 @@ MAX_COUNTED_CHARS = 1_000_000  # a longer text is estimated from samples
 
 # tiktoken's time is quadratic in a run of like characters before 0.13, and a very long run makes it panic.
 _MIN_PIECE, _MAX_PIECE = 1024, 2048
-_SAMPLES = 64
+_UNBROKEN_PIECE = 256  # where no word ends; such a cut may add a token
+_SAMPLES, _SAMPLE_CHARS = 64, 1024
 _MAX_REMEMBERED_PIECES = 8192
 
 # Both vocabularies always end a token at these places, so a cut there changes no count.
@@ -27,8 +28,8 @@ class TextCounter:
         if size <= MAX_COUNTED_CHARS:
             return sum(map(self._remembered, _pieces(text)))
         starts = (size * i // _SAMPLES for i in range(_SAMPLES))
-        sampled = sum(self._count_piece(text[start : start + _MAX_PIECE]) for start in starts)
-        return sampled * size // (_SAMPLES * _MAX_PIECE)
+        sampled = sum(self._count_piece(text[start : start + _SAMPLE_CHARS]) for start in starts)
+        return sampled * size // (_SAMPLES * _SAMPLE_CHARS)
 
     def _remembered(self, piece: str) -> int:
         key = hash(piece)
@@ -46,7 +47,7 @@ def _pieces(text: str) -> Iterator[str]:
     while len(text) - start > _MAX_PIECE:
         low, high = start + _MIN_PIECE, start + _MAX_PIECE
         cut = _LINE_END.search(text, low, high) or _WORD_END.search(text, low, high)
-        end = cut.end() if cut else high
+        end = cut.end() if cut else start + _UNBROKEN_PIECE
         yield text[start:end]
         start = end
     yield text[start:]

@@ -32,13 +32,15 @@ class _Load:
         self.name = name
         self.encode: Encode | None = None
         self.failure: str | None = None
+        self.cached = _is_cached(name)
+        self.patience = _CACHED_WAIT_S if self.cached else _DOWNLOAD_WAIT_S
         self.started = time.monotonic()
         self.ended = threading.Event()
 
     def start(self) -> None:
         try:
             # Imported here, not in the thread: a fork would leave the child an import lock held for ever.
-            for module in ("tiktoken_ext.openai_public", *(() if _is_cached(self.name) else ("requests",))):
+            for module in ("tiktoken_ext.openai_public", *(() if self.cached else ("requests",))):
                 importlib.import_module(module)
             threading.Thread(target=self._run, name="histwatch-vocabulary", daemon=True).start()
         except Exception as error:
@@ -55,6 +57,10 @@ class _Load:
         self.failure = type(error).__name__
         self.warn(f"could not be loaded ({self.failure})")
         self.ended.set()
+
+    def wait_until(self, deadline: float) -> None:
+        if not self.ended.is_set():  # waiting takes a lock, which a fork may have copied while it was held
+            self.ended.wait(deadline - time.monotonic())
 
     def warn(self, what: str) -> None:
         say_once(("vocabulary", self.name), "tiktoken's %s vocabulary %s. %s", self.name, what, _ADVICE)
@@ -80,9 +86,7 @@ def loaded(name: str) -> Encode | None:
 def preload() -> None:
     """Start to load o200k. Wait for it if it is on disk, and only briefly if it must be downloaded."""
     load = _started(O200K)
-    if not load.ended.is_set():
-        patience = _CACHED_WAIT_S if _is_cached(O200K) else _DOWNLOAD_WAIT_S
-        load.ended.wait(load.started + patience - time.monotonic())
+    load.wait_until(load.started + load.patience)
 
 
 def wait(seconds: float) -> bool:
@@ -91,7 +95,7 @@ def wait(seconds: float) -> bool:
     deadline = time.monotonic() + seconds
     loads = list(_loads.values())
     for load in loads:
-        load.ended.wait(deadline - time.monotonic())
+        load.wait_until(deadline)
     return all(load.encode for load in loads)
 
 

@@ -1,0 +1,76 @@
+import json
+import runpy
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from histwatch._model import Limit
+from histwatch._tokens.limits import declared, limit_for
+
+SCRIPT = Path(__file__).parents[2] / "scripts" / "refresh_limits.py"
+
+
+def test_the_input_cap_is_kept_apart_from_the_window():
+    assert limit_for("gpt-5", {}) == Limit(400_000, 272_000)
+
+
+@pytest.mark.parametrize(
+    ("name", "listed"),
+    [
+        ("gpt-4o-2024-08-06", "gpt-4o"),
+        ("azure/gpt-4o", "gpt-4o"),
+        ("gpt-35-turbo", "gpt-3.5-turbo"),
+        ("ft:gpt-4o-mini-2024-07-18:acme::x1", "gpt-4o-mini"),
+        ("openrouter/anthropic/claude-haiku-4.5", "claude-haiku-4-5"),
+        ("us.anthropic.claude-haiku-4-5-20251001-v1:0", "claude-haiku-4-5"),
+        ("claude-haiku-4-5@20251001", "claude-haiku-4-5"),
+        ("models/gemini-2.5-pro", "gemini-2.5-pro"),
+        ("meta-llama/Llama-3.3-70B-Instruct", "llama-3.3-70b-instruct"),
+        ("deepseek/deepseek-chat", "deepseek-chat"),
+        ("mistral/mistral-large-latest", "mistral-large-latest"),
+        ("qwen3-max-2026-01-23", "qwen3-max"),
+    ],
+)
+def test_dates_and_providers_are_stripped(name, listed):
+    assert limit_for(name, {}) == limit_for(listed, {}) is not None
+
+
+@pytest.mark.parametrize("name", ["gpt-4o-prod", "gpt-4-32k", "my-gpt-4o", "llama3.1:8b", "claude", ""])
+def test_a_name_that_only_resembles_a_known_one_has_no_limit(name):
+    assert limit_for(name, {}) is None
+
+
+def test_the_setting_wins_and_covers_other_spellings():
+    settings = {"gpt-4o": 8000, "gpt-4o-2024-05-13": 4000, "Acme/Big": 500}
+    assert limit_for("openai/gpt-4o-2024-08-06", settings) == Limit(8000, 8000)
+    assert limit_for("gpt-4o-2024-05-13", settings) == Limit(4000, 4000)
+    assert declared("Acme/Big", settings) == Limit(500, 500)
+    assert declared("gpt-4o-mini", settings) is None
+
+
+def refresh(wheel, output):
+    return subprocess.run([sys.executable, SCRIPT, wheel, "--output", output], capture_output=True, text=True)
+
+
+def test_the_script_writes_a_table_from_a_wheel(tmp_path):
+    sizes = {"gpt-8": 272_000, "gpt-8-2030-01-01": 272_000, "gpt-8-2029-01-01": 8000, "whisper": 100}
+    models = {
+        n: {"litellm_provider": "openai", "mode": "chat", "max_input_tokens": s} for n, s in sizes.items()
+    }
+    with zipfile.ZipFile(tmp_path / "litellm-9.whl", "w") as wheel:
+        wheel.writestr("litellm/model_prices_and_context_window_backup.json", json.dumps(models))
+    assert refresh(tmp_path / "litellm-9.whl", tmp_path / "table.py").returncode == 0
+    table = runpy.run_path(tmp_path / "table.py")["MODELS_BY_LIMIT"]
+    assert {limit: names.split() for limit, names in table.items()} == {
+        (400_000, 272_000): ["gpt-8"],
+        (8000, 8000): ["gpt-8-2029-01-01"],
+    }
+
+
+def test_the_script_refuses_another_kind_of_file_and_writes_nothing(tmp_path):
+    result = refresh(SCRIPT, tmp_path / "table.py")
+    assert result.returncode == 2 and "not a zip file" in result.stderr
+    assert not (tmp_path / "table.py").exists()
