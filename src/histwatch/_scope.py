@@ -1,4 +1,4 @@
-"""What the caller says about the next calls: their conversation, their marks, and whether they are side calls."""
+"""What the caller says about the next calls: their conversation, their marks, and their kind."""
 
 import contextlib
 from collections.abc import Callable

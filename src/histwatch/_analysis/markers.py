@@ -3,7 +3,17 @@
 import re
 from typing import Literal, NamedTuple
 
+from histwatch._model import Role
+
 Kind = Literal["state", "memory", "retrieval", "summary", "notice", "wrapper"]
+Evidence = Literal["marked", "inferred"]
+
+
+class Section(NamedTuple):
+    kind: Kind
+    start: int
+    end: int
+    basis: Evidence = "marked"
 
 
 class Marker(NamedTuple):
@@ -12,36 +22,39 @@ class Marker(NamedTuple):
     opening: str
     kind: Kind
     closing: str | None = None  # None: the end of the message; "": the opening is all there is
+    role: Role | None = None  # None: any
 
 
+_FIRST = r"(?<=\A\n)"  # the search runs on "\n" + text
 _RULE = r"\n-{20,21}(?=\n|\Z)"
+_SOURCES = "(?:from multiple sources )?"
 
 FRAMEWORK_MARKERS = (
     # autogen-core 0.7: memory/_list_memory.py, model_context/_head_and_tail_chat_completion_context.py
     Marker(r"Relevant memory content(?: \(in chronological order\))?:\n", "memory"),
-    Marker(r"(?<=\A\n)Skipped \d{1,9} messages\.\Z", "notice"),
+    Marker(_FIRST + r"Skipped \d{1,9} messages\.\Z", "notice"),
     # crewai 1.15: translations/en.json
-    Marker(r"(?<=\A\n\n)Current Task:", "wrapper", ""),
-    Marker(r"Provide your complete response:\s{0,4}\Z", "wrapper"),
-    Marker(r"This is the expected criteria for your final answer:", "wrapper", r"answer, not a summary\."),
-    Marker(r"Begin! This is VERY important to you,", "wrapper", r"Thought:"),
-    Marker(r"# Memories from past conversations:", "memory", r"before giving a final count\."),
-    Marker(r"Continue the task from where the conversation left off\. The above is a", "summary"),
+    Marker(r"(?<=\A\n\n)Current Task:", "wrapper", "", "user"),
+    Marker(r"Provide your complete response:\s{0,4}\Z", "wrapper", role="user"),
+    Marker("This is the expected criteria for your final answer:", "wrapper", r"not a summary\.", "user"),
+    Marker("Begin! This is VERY important to you,", "wrapper", "Thought:", "user"),
+    Marker("# Memories from past conversations:", "memory", r"before giving a final count\.", "user"),
+    Marker(r"Continue the task from where the conversation left off\. The above is", "summary", role="user"),
     # langchain 1.7: agents/middleware/summarization.py
-    Marker(r"(?<=\A\n)Here is a summary of the conversation to date:", "summary"),
-    # llama-index-core 0.14: agent/workflow/prompts.py, chat_engine/, prompts/chat_prompts.py
+    Marker(_FIRST + "Here is a summary of the conversation to date:", "summary", role="user"),
+    # llama-index-core 0.14: chat_engine/, prompts/chat_prompts.py
     Marker(r"Use the context information below to assist the user\." + _RULE, "retrieval", _RULE),
-    Marker(r"Context information (?:from multiple sources )?is below\." + _RULE, "retrieval", _RULE),
-    Marker(r"Here are the relevant documents for the context:", "retrieval", r"\n  (?=Instruction:|Existing)"),
-    Marker(r"Given the (?:context )?information (?:from multiple sources )?and not prior", "wrapper", r"\nQuery:"),
+    Marker(rf"Context information {_SOURCES}is below\.{_RULE}", "retrieval", _RULE),
+    Marker("Here are the relevant documents for the context:", "retrieval", r"(?=\n  (?:Instruction|Exist))"),
+    Marker(f"Given the (?:context )?information {_SOURCES}and not prior", "wrapper", r"\nQuery:", "user"),
     # mem0ai 2.2: proxy/main.py
-    Marker(r"(?<=\A\n)- Relevant Memories/Facts:", "memory", r"\n- User Question:"),
+    Marker(_FIRST + "- Relevant Memories/Facts:", "memory", r"\n- User Question:", "user"),
     # openai-agents 0.28: handoffs/history.py
-    Marker(r"For context, here is the conversation so far[a-z ]{0,50}:\n<", "summary", r"</CONVERSATION HISTORY>"),
+    Marker(_FIRST + r"For context, here is the conversation so far[a-z ]{0,50}:\n(?=<)", "summary"),
     # pipecat-ai 1.15: the mem0 service, and the summariser's template
-    Marker(r"Based on previous conversations, I recall:", "memory"),
-    Marker(r"(?<=\A\n)Conversation summary: ", "summary"),
-)  # fmt: skip
+    Marker(_FIRST + "Based on previous conversations, I recall:", "memory"),
+    Marker(_FIRST + "Conversation summary: ", "summary", role="user"),
+)
 
 # Recognised anywhere in any message: histwatch.history's own, then LiveKit Agents 1.8's and OpenAI Agents'.
 CERTAIN_TAGS: dict[str, Kind] = {
@@ -60,7 +73,7 @@ _TALK = "(?:conversation|chat|dialog|dialogue|session|interaction|call|discussio
 _EARLIER = "(?:past|previous|prior|earlier|older|last)"
 _WHICH = (
     f"(?:(?:the|a|this|your|their|our|some|any|all|{_EARLIER}|current|latest|recent|running|relevant|related"
-    "|known|stored|saved|retrieved|recalled|remembered|important|key|personal|additional|available|existing"
+    "|known|stored|saved|retrieved|recalled|remembered|important|key|personal|available|existing"
     "|provided|brief|long term|short term|core|persistent|episodic|semantic|pieces of) ){0,4}"
 )
 _ABOUT = f"(?:about|of|on|for|with|regarding) {_WHICH}{_WHO}"
@@ -68,41 +81,47 @@ _TITLES: tuple[tuple[Kind, str], ...] = (
     (
         "summary",
         f"{_TALK}s? (?:history )?(?:summary|recap)|(?:summary|recap) of {_WHICH}{_TALK}(?: history)?"
-        f"|(?:summary|recap) of {_WHICH}(?:messages|turns)|(?:summary|recap|{_TALK}) so far|history summary"
-        "|(?:running|previous|earlier) summary|(?:conversation|chat|dialog|dialogue|message) history"
-        "|(?:之前|此前|先前|历史)?的?(?:对话|会话|聊天)(?:历史|内容|记录)?的?(?:摘要|总结|概要)|历史摘要|前情提要"
-        "|(?:对话|会话|聊天)(?:历史|记录)|历史(?:对话|消息)",
+        f"|(?:summary|recap) of {_WHICH}(?:messages|turns)|(?:summary|recap|{_TALK}) so far"
+        "|(?:history|running|previous|earlier) summary|(?:conversation|chat|dialog|dialogue|message) history"
+        "|(?:之前|此前|先前|历史)?的?(?:对话|会话|聊天)(?:历史|内容|记录)?的?(?:摘要|总结|概要)"
+        "|历史摘要|前情提要|(?:对话|会话|聊天)(?:历史|记录)|历史(?:对话|消息)",
     ),
     (
         "memory",
-        f"(?:{_WHO} (?:s )?)?{_WHICH}memor(?:y|ies)(?: (?:context|content|bank|entries|{_ABOUT}|about \\w+))?"
-        f"|{_WHO} (?:s )?(?:profile|preferences|info|information|details|facts|background|context|data|history"
-        f"|notes|bio)|(?:facts|notes|information|info|details|context|profile|preferences|background) {_ABOUT}"
+        f"(?:{_WHO} (?:s )?)?{_WHICH}memor(?:y|ies)"
+        f"(?: (?:context|content|bank|entries|{_ABOUT}|about \\w+))?"
+        f"|{_WHO} (?:s )?(?:profile|preferences|info|information|details|facts|background|context|data"
+        "|history|notes|bio)"
+        f"|(?:facts|notes|information|info|details|context|profile|preferences|background) {_ABOUT}"
         f"|about th(?:e|is) {_WHO}|(?:known|remembered|stored|saved) (?:facts|preferences)"
         "|(?:what|things|facts) (?:(?:you|we|i) (?:already )?(?:know|remember|recall)|is known) about .{1,40}"
         f"|(?:(?:summary|summaries|notes|context|memories) (?:of|from) {_WHICH})?{_EARLIER} "
         "(?:conversation|chat|session|interaction|call|visit)s"
-        "|(?:用户|客户|顾客|会员|患者|学生)的?(?:画像|档案|资料|信息|偏好|背景|记忆)|(?:长期|历史|核心)?记忆(?:内容|信息)?"
+        "|(?:用户|客户|顾客|会员|患者|学生)的?(?:画像|档案|资料|信息|偏好|背景|记忆)"
+        "|(?:长期|历史|核心)?记忆(?:内容|信息)?"
         "|关于(?:该|这位)?(?:用户|客户)(?:的(?:记忆|信息))?",
     ),
     (
         "state",
         f"(?:(?:{_TALK}|workflow|flow|task|agent|app|application|game|order|booking|form|{_WHO}) )?"
-        f"(?:state|stage|slots|slot values)(?: of the {_TALK})?|current (?:\\w+ )?(?:state|stage|step|phase|status)"
+        f"(?:state|stage|slots|slot values)(?: of the {_TALK})?"
+        "|current (?:\\w+ )?(?:state|stage|step|phase|status)"
         f"|(?:{_TALK}|workflow) (?:phase|status|variables|progress)|working memory|scratchpad"
         "|(?:collected|gathered|filled|missing) (?:slots|fields|information|info|details|data)"
         "|(?:slots|fields|information|info|details|data) (?:collected|gathered|filled)"
         "|(?:collected|gathered|progress) so far"
-        "|(?:当前|目前)的?(?:对话|会话|任务|流程|订单)?(?:状态|阶段|步骤|进度)|(?:对话|会话|任务|流程)(?:状态|阶段|进度)"
+        "|(?:当前|目前)的?(?:对话|会话|任务|流程|订单)?(?:状态|阶段|步骤|进度)"
+        "|(?:对话|会话|任务|流程)(?:状态|阶段|进度)"
         "|状态|槽位(?:信息|值)?|已收集的?(?:信息|槽位)",
     ),
     (
         "retrieval",
         "context(?: (?:information|documents|passages))?|documents?|passages|excerpts|(?:web )?search results?"
-        "|knowledge(?: base)?(?: (?:results|articles|context|excerpts))|knowledge base"
+        "|knowledge base(?: (?:results|articles|context|excerpts))?"
         "|(?:retrieved|relevant) (?:information|knowledge|content|docs|chunks|snippets|sources|articles)"
         "|(?:reference|source) (?:documents|materials?)"
-        "|参考(?:资料|文档|信息|内容)|(?:检索|搜索)到?的?(?:结果|内容|文档|资料)|知识库(?:内容)?|已知信息|相关(?:文档|资料)|上下文",
+        "|参考(?:资料|文档|信息|内容)|(?:检索|搜索)到?的?(?:结果|内容|文档|资料)"
+        "|知识库(?:内容)?|已知信息|相关(?:文档|资料)|上下文",
     ),
 )
 _TITLE = re.compile(
@@ -114,7 +133,8 @@ _TITLE = re.compile(
 _LEAD_IN = re.compile(
     r"(?:here (?:is|are|s)|(?:below|the following|following|these|this) (?:is|are)"
     r"|(?:answer .{0,40}?)?(?:use|using|consider|given|based (?:only )?on|you have(?: access to)?)"
-    r" (?:only )?the following) (?P<english>.+?)(?: (?:to (?!date)|that |which |you (?:can|may|have) |when ).*)?"
+    r" (?:only )?the following) (?P<english>.+?)"
+    r"(?: (?:to (?!date)|that |which |you (?:can|may|have) |when ).*)?"
     r"|(?:以下是|下面是|这是)(?P<chinese>.+)"
 )
 _NOT_WORDS = re.compile(r"[(（][^()（）]*[)）]|[\W_]+|(?<=[a-z])(?=[A-Z])")
@@ -128,10 +148,10 @@ ASKS = re.compile(
 )
 # How a line of instructions starts, and the titles that such lines stand under.
 INSTRUCTS = re.compile(
-    r"(?:you(?:r| are|'re| have| can| may| must| should| will| need)|always|never|do not|don't|please|use|using"
-    r"|answer|respond|reply|be|keep|when|whenever|if|only|make sure|ensure|remember|based on|given the|refer"
-    r"|ask|help|follow|save|store|update|track|call|avoid|greet|continue|now|important:|note:)(?![\w'-]| ?[:=])"
-    r"|请|你(?:是|可以|应|必须|需要|有|的任务)|不要|务必|如果|根据|基于|始终",
+    r"(?:you(?:r| are|'re| have| can| may| must| should| will| need)|always|never|do not|don't|please"
+    r"|use|using|answer|respond|reply|be|keep|when|whenever|if|only|make sure|ensure|remember|refer"
+    r"|based on|given the|ask|help|follow|save|store|update|track|call|avoid|greet|continue)(?= [^:=])"
+    r"|important:|请|你(?:是|可以|应|必须|需要|有|的任务)|不要|务必|如果|根据|基于|始终",
     re.IGNORECASE,
 )
 GUIDANCE = re.compile(

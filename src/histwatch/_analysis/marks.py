@@ -8,12 +8,11 @@ after a fork and inside a finaliser.
 import json
 import math
 import re
-import time
 from collections.abc import Iterator
 from itertools import compress, count
-from typing import NamedTuple
+from time import monotonic
 
-from histwatch._model import MarkKind
+from histwatch._analysis.markers import Kind, Section
 
 MAX_TEXT = 1_000_000  # characters; no more of one message is searched
 MAX_MARKS = 10_000  # always kept; one for each conversation of the default store
@@ -25,13 +24,8 @@ MAX_SHORT_MARKS = 32  # each costs a search of its own
 _WORD = 8
 MIN_BYTES = 2 * _WORD - 1
 _MIN_SHORT_BYTES = 3
+_MAX_QUOTED = 20_000  # characters; quoting a text costs far more than hashing it
 _EFFORT = 64  # bytes hashed per byte of prompt before giving up; only text made of near misses gets there
-
-
-class Match(NamedTuple):
-    kind: MarkKind
-    start: int
-    end: int
 
 
 class _Index:
@@ -40,12 +34,12 @@ class _Index:
     __slots__ = ("kinds", "lengths", "opened", "words")
 
     def __init__(self) -> None:
-        self.opened = time.monotonic()
+        self.opened = monotonic()
         self.words: set[int] = set()  # each text's first word, at every alignment
         self.lengths: dict[int, tuple[int, ...]] = {}  # by prefix, of the texts under twice its length
-        self.kinds: dict[int, MarkKind] = {}  # by whole text
+        self.kinds: dict[int, Kind] = {}  # by whole text
 
-    def add(self, data: bytes, kind: MarkKind) -> None:
+    def add(self, data: bytes, kind: Kind) -> None:
         self.words.update(memoryview(b"".join([data[i : i + _WORD] for i in range(_WORD)])).cast("Q"))
         size = MIN_BYTES
         while 2 * size <= len(data):
@@ -56,7 +50,7 @@ class _Index:
             self.lengths[prefix] = (*known, len(data))
         self.kinds[hash(data)] = kind
 
-    def find(self, data: bytes) -> Iterator[Match]:
+    def find(self, data: bytes) -> Iterator[Section]:
         """The longest text at each place, from left to right."""
         words = memoryview(data)[: len(data) - len(data) % _WORD].cast("Q")
         done, effort = 0, _EFFORT * len(data) + 100_000
@@ -80,7 +74,7 @@ class _Index:
                         kind := self.kinds.get(hash(data[start : start + length]))
                     ):
                         done = start + length
-                        yield Match(kind, start, done)
+                        yield Section(kind, start, done)
                         break
                 if done > start:
                     break
@@ -98,7 +92,7 @@ class _Recent:
         self._young, self._old = _Index(), _Index()
         self.changes += 1
 
-    def add(self, data: bytes, kind: MarkKind) -> None:
+    def add(self, data: bytes, kind: Kind) -> None:
         self._age()
         key = hash(data)
         known = self._young.kinds.get(key)
@@ -107,7 +101,7 @@ class _Recent:
             if (known or self._old.kinds.get(key)) != kind:
                 self.changes += 1
 
-    def find(self, text: str) -> list[Match]:
+    def find(self, text: str) -> list[Section]:
         if not (self._young.kinds or self._old.kinds):
             return []
         self._age()
@@ -115,17 +109,17 @@ class _Recent:
         found = [match for index in (self._young, self._old) if index.kinds for match in index.find(data)]
         found.sort(key=lambda match: (match.start, -match.end))
         matches, done, position = [], 0, 0
-        for kind, start, end in found:
+        for kind, start, end, _ in found:
             if start >= done:
                 self.add(data[start:end], kind)
                 first = position + _characters(data[done:start])
                 position, done = first + _characters(data[start:end]), end
-                matches.append(Match(kind, first, position))
+                matches.append(Section(kind, first, position))
         return matches
 
     def _age(self) -> None:
         young = self._young
-        age = time.monotonic() - young.opened
+        age = monotonic() - young.opened
         if age > 2 * self._seconds:
             self.clear()
         elif age > self._seconds or len(young.kinds) >= self._capacity:
@@ -139,7 +133,7 @@ class Marks:
     def __init__(self) -> None:
         self._marked = _Recent(MAX_MARKS)
         self._returned = _Recent(MAX_RETURNED, RETURNED_SECONDS)
-        self._short: dict[str, MarkKind] = {}  # too short to index; least recently marked first
+        self._short: dict[str, Kind] = {}  # too short to index; least recently marked first
         self.used = False
 
     @property
@@ -147,7 +141,7 @@ class Marks:
         """Changes when a split could change."""
         return self._marked.changes + self._returned.changes
 
-    def add(self, text: str, kind: MarkKind) -> None:
+    def add(self, text: str, kind: Kind) -> None:
         self.used = True
         text = text[:MAX_TEXT].strip()
         data = _encoded(text)
@@ -160,13 +154,16 @@ class Marks:
                 self._short.pop(stale, None)
             self._marked.changes += known != kind
 
-    def add_returned(self, text: str, kind: MarkKind) -> None:
+    def add_returned(self, text: str, kind: Kind) -> None:
         """Note a text for a few minutes, as it is and as it reads inside JSON or a printed list."""
         self.used = True
         text = text[:MAX_TEXT].strip()
         if len(_encoded(text[:MIN_BYTES])) >= MIN_BYTES:
-            quoted = json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text)
-            for form in {text, *(each[1:-1] for each in quoted)}:
+            forms = {text}
+            if len(text) <= _MAX_QUOTED:
+                quoted = json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text)
+                forms.update(each[1:-1] for each in quoted)
+            for form in forms:
                 self._returned.add(_encoded(form), kind)
 
     def clear(self) -> None:
@@ -175,16 +172,16 @@ class Marks:
         self._marked.clear()
         self._returned.clear()
 
-    def find(self, text: str) -> list[Match]:
+    def find(self, text: str) -> list[Section]:
         return self._marked.find(text)
 
-    def find_returned(self, text: str) -> list[Match]:
+    def find_returned(self, text: str) -> list[Section]:
         return self._returned.find(text)
 
-    def find_short(self, text: str) -> list[Match]:
+    def find_short(self, text: str) -> list[Section]:
         """Short marks, where they are not part of a longer word. They may overlap."""
         return [
-            Match(kind, *found.span())
+            Section(kind, *found.span())
             for short, kind in self._short.copy().items()
             if short in text
             for found in re.finditer(re.escape(short), text)

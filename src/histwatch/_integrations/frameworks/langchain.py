@@ -1,0 +1,83 @@
+"""LangChain and LangGraph: a run's config names its conversation."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from histwatch import _scope
+from histwatch._integrations.frameworks import lookup, printed
+from histwatch._integrations.patching import Integration, Patch
+from histwatch._integrations.scoping import Arguments, Keywords, as_side_call, scoped
+from histwatch._model import Scope
+
+_CONFIG = "langchain_core.runnables.config"
+_MODELS = "langchain_core.language_models.chat_models"
+_SIDE_SOURCES = ("summarization", "tool_selection", "tool_emulation")  # langchain 1.7's middleware
+
+
+def _scope_of(config: object) -> Scope | None:
+    if not isinstance(config, Mapping):
+        return None
+    values = config.get("configurable") or {}
+    name = _scope.id_text(values.get("thread_id")) or _scope.id_text(values.get("session_id"))
+    owner = (
+        "langgraph" if "__pregel_task_id" in values else "langchain" if "message_history" in values else None
+    )
+    side = (config.get("metadata") or {}).get("lc_source") in _SIDE_SOURCES or None
+    return Scope(name, "framework" if name else "inferred", owner, side) if name or owner or side else None
+
+
+def _running() -> Scope | None:
+    return _scope_of(sys.modules[_CONFIG].var_child_runnable_config.get())
+
+
+@scoped
+def _generate(_model: Any, _args: Arguments, kwargs: Keywords) -> Scope | None:
+    """Middleware hands its config straight to the model, past the context variable."""
+    return _scope_of({"metadata": kwargs.get("metadata")})
+
+
+@scoped
+def _graph_run(graph: Any, args: Arguments, kwargs: Keywords) -> Scope:
+    config = args[1] if len(args) > 1 else kwargs.get("config")
+    return (_scope_of(config) or _scope_of(graph.config) or Scope())._replace(owner="langgraph")
+
+
+def _stored(found: Any) -> Iterator[object]:
+    for item in found if isinstance(found, list) else [found] if found else []:
+        yield from printed(item.value)
+        waiting = [item.value]
+        while waiting:
+            yield (value := waiting.pop())
+            if isinstance(value, dict | list | tuple):
+                waiting += value.values() if isinstance(value, dict) else value
+
+
+_recall = lookup("memory", _stored)
+_retrieve = lookup("retrieval", lambda documents: (getattr(each, "page_content", None) for each in documents))
+
+INTEGRATION = Integration(
+    name="langgraph",
+    distribution="langchain-core",
+    patches=(
+        *(Patch(_MODELS, f"BaseChatModel.{name}", _generate) for name in ("generate", "agenerate")),
+        *(Patch("langchain_core.tools.base", f"BaseTool.{name}", as_side_call) for name in ("run", "arun")),
+        *(
+            Patch("langchain_core.retrievers", f"BaseRetriever.{name}", _retrieve)
+            for name in ("invoke", "ainvoke")
+        ),
+        *(
+            Patch(module, f"{store}.{name}", _recall)
+            for module, store in (
+                ("langgraph.store.base", "BaseStore"),
+                ("langgraph.store.base.batch", "AsyncBatchedBaseStore"),
+            )
+            for name in ("get", "aget", "search", "asearch")
+        ),
+        # Before Python 3.11, LangGraph cannot hand its config to the tasks that it starts.
+        *([Patch("langgraph.pregel", "Pregel.astream", _graph_run)] if sys.version_info < (3, 11) else []),
+    ),
+    probe=_running,
+    module=_CONFIG,
+    unwatched=("documents read straight from a vector store, with no retriever",),
+)

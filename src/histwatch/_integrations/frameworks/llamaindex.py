@@ -1,0 +1,94 @@
+"""LlamaIndex: the id that the app gave to a memory names its conversation."""
+
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from histwatch._guard import Guard
+from histwatch._integrations.frameworks import lookup
+from histwatch._integrations.patching import Integration, Patch
+from histwatch._integrations.scoping import Arguments, Keywords, argument, as_side_call, run_scope, scoped
+from histwatch._model import Scope
+
+_OWNER = "llamaindex"
+_AGENTS = {"function_agent": "FunctionAgent", "react_agent": "ReActAgent", "codeact_agent": "CodeActAgent"}
+_CONDENSING_ENGINES = {
+    "condense_plus_context": "CondensePlusContextChatEngine",
+    "condense_question": "CondenseQuestionChatEngine",
+}
+_ENGINES = {"simple": "SimpleChatEngine", "context": "ContextChatEngine", **_CONDENSING_ENGINES}
+_DEFAULT_KEY = "chat_history"  # of every memory buffer that was given none
+_READING = Guard("reading LlamaIndex's memory")
+
+# An id that LlamaIndex made up is no conversation: a server builds a memory for every request, or shares one.
+_unnamed: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+
+
+def _new_memory(wrapped: Callable[..., Any], _: Any, args: Arguments, kwargs: Keywords) -> Any:
+    memory = wrapped(*args, **kwargs)
+    with _READING:
+        if not (args[0] if args else kwargs.get("session_id")):
+            _unnamed[memory.session_id] = memory
+    return memory
+
+
+def _scope_of(memory: Any) -> Scope | None:
+    memory = getattr(memory, "primary_memory", memory)
+    if "session_id" in getattr(memory, "model_fields_set", ()):
+        return run_scope(_OWNER, None if memory.session_id in _unnamed else memory.session_id)
+    key = getattr(memory, "chat_store_key", None)
+    return run_scope(_OWNER, None if key == _DEFAULT_KEY else key)
+
+
+def _block_texts(blocks: dict[str, Any]) -> Iterator[object]:
+    for content in blocks.values():
+        yield from (
+            [content] if isinstance(content, str) else (getattr(each, "text", None) for each in content)
+        )
+
+
+@scoped
+def _flush(memory: Any, _args: Arguments, _kwargs: Keywords) -> Scope:
+    """Blocks extract facts from the messages that leave the memory."""
+    return (_scope_of(memory) or Scope())._replace(side=True)
+
+
+def _patch(module: str, target: str, wrapper: Any) -> Patch:
+    return Patch(f"llama_index.core.{module}", target, wrapper)
+
+
+_step = scoped(lambda _, args, kwargs: _scope_of(argument(args, kwargs, 3, "memory")))
+_chat = scoped(lambda engine, *_: _scope_of(engine._memory))
+_retrieve = lookup("retrieval", lambda nodes: (getattr(each, "node", each).get_content() for each in nodes))
+_summarise = lookup("summary", lambda message: [message.content])
+
+INTEGRATION = Integration(
+    name=_OWNER,
+    distribution="llama-index-core",
+    patches=(
+        *(_patch(f"agent.workflow.{file}", f"{agent}.take_step", _step) for file, agent in _AGENTS.items()),
+        _patch("agent.workflow.base_agent", "BaseWorkflowAgent._call_tool", as_side_call),
+        _patch("agent.workflow.multi_agent_workflow", "AgentWorkflow._call_tool", as_side_call),
+        *(
+            _patch(f"chat_engine.{file}", f"{engine}.{name}", _chat)
+            for file, engine in _ENGINES.items()
+            for name in ("chat", "achat", "stream_chat", "astream_chat")
+        ),
+        *(
+            _patch(f"chat_engine.{file}", f"{engine}.{name}", as_side_call)
+            for file, engine in _CONDENSING_ENGINES.items()
+            for name in ("_condense_question", "_acondense_question")
+        ),
+        _patch("memory.memory", "Memory.from_defaults", _new_memory),
+        _patch("memory.memory", "Memory._manage_queue", _flush),
+        _patch("memory.memory", "Memory._get_memory_blocks_content", lookup("memory", _block_texts)),
+        _patch(
+            "memory.chat_summary_memory_buffer",
+            "ChatSummaryMemoryBuffer._summarize_oldest_chat_history",
+            _summarise,
+        ),
+        _patch("base.base_retriever", "BaseRetriever.retrieve", _retrieve),
+        _patch("base.base_retriever", "BaseRetriever.aretrieve", _retrieve),
+    ),
+    unwatched=("models that use neither the openai nor the anthropic package",),
+)

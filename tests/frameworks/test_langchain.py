@@ -1,0 +1,185 @@
+import asyncio
+import json
+import sys
+import uuid
+
+import pytest
+
+pytest.importorskip("langchain_openai")
+
+from langchain.agents import create_agent
+from langchain.agents.middleware import SummarizationMiddleware, dynamic_prompt
+from langchain_core.chat_history import InMemoryChatMessageHistory
+from langchain_core.documents import Document
+from langchain_core.messages import trim_messages
+from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.retrievers import BaseRetriever
+from langchain_core.runnables import RunnableLambda, RunnablePassthrough
+from langchain_core.runnables.history import RunnableWithMessageHistory
+from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.store.memory import InMemoryStore
+
+import histwatch
+from support.scenario import MEMORIES, MODEL, PEOPLE, SYSTEM, opening_hours, state
+from support.server import count
+
+IDS = {person: f"thread-{person}" for person in PEOPLE}
+GUIDE = (
+    "The museum has a lift to every floor, lends folding stools, and is free on the first Friday of a month.",
+    "Trams leave the station every eight minutes.\nA day ticket also covers the ferry across the river.",
+)
+
+
+def thread(name):
+    return {"configurable": {"thread_id": name}}
+
+
+def said(text):
+    return {"messages": [{"role": "user", "content": text}]}
+
+
+def state_block(person, turn):
+    return "Current state:\n" + "\n".join(state(person, turn))
+
+
+class Guide(BaseRetriever):
+    def _get_relevant_documents(self, query):
+        return [Document(text) for text in GUIDE]
+
+
+@pytest.mark.parametrize("style", ["invoke", "astream"])
+def test_an_agent_that_summarises_and_pastes_unmarked_memories(scenario, style):
+    store, turn = InMemoryStore(), {}
+    for person in PEOPLE:
+        for key, text in enumerate(MEMORIES[person]):
+            store.put((person,), str(key), {"text": text})
+
+    @dynamic_prompt
+    def prompt(request):
+        person = request.runtime.context["person"]
+        recalled = " ".join(item.value["text"] for item in request.runtime.store.search((person,)))
+        return f"{SYSTEM}\n\n{recalled}\n\n{state_block(person, turn[person])}"
+
+    model = ChatOpenAI(model=MODEL)
+    summariser = SummarizationMiddleware(model, trigger=("messages", 10), keep=("messages", 3))
+    agent = create_agent(
+        model, [opening_hours], middleware=[summariser, prompt], checkpointer=InMemorySaver(), store=store
+    )
+
+    def invoke(person):
+        for number, text in enumerate(scenario.turns(person), 1):
+            turn[person] = number
+            agent.invoke(said(text), thread(IDS[person]), context={"person": person})
+
+    async def astream(person):
+        for number, text in enumerate(scenario.turns(person), 1):
+            turn[person] = number
+            options = {"context": {"person": person}, "stream_mode": "messages"}
+            async for _ in agent.astream(said(text), thread(IDS[person]), **options):
+                pass
+
+    scenario.run({"invoke": invoke, "astream": astream}[style])
+
+    summaries = sum("tools" not in body for body in scenario.server.requests)
+    assert summaries >= 4
+    scenario.check(
+        owner="langgraph",
+        ids=IDS,
+        side_calls=summaries,
+        memory=lambda person, _: MEMORIES[person],
+        state=lambda person, turn: [state_block(person, turn)],
+    )
+    for person in PEOPLE:
+        assert {call["conversation.id"] for _, call in scenario.calls(person, "side")} == {IDS[person]}
+        assert scenario.calls(person)[-1][1]["history.summary_tokens"] > 0
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_a_streaming_chain_with_message_history_a_window_and_a_retriever(scenario):
+    histories = {name: InMemoryChatMessageHistory() for name in IDS.values()}
+    window = trim_messages(max_tokens=4, token_counter=len, start_on="human")
+    chain = (
+        RunnablePassthrough.assign(
+            notes=lambda given: "\n\n".join(d.page_content for d in Guide().invoke(given["text"])),
+            past=lambda given: window.invoke(given["past"]),
+        )
+        | ChatPromptTemplate(
+            [("system", SYSTEM + "\n\n{notes}"), ("placeholder", "{past}"), ("user", "{text}")]
+        )
+        | ChatOpenAI(model=MODEL)
+    )
+    chat = RunnableWithMessageHistory(
+        chain,
+        lambda session_id: histories[session_id],
+        input_messages_key="text",
+        history_messages_key="past",
+    )
+
+    def talk(person):
+        for text in scenario.turns(person):
+            list(chat.stream({"text": text}, {"configurable": {"session_id": IDS[person]}}))
+
+    scenario.run(talk)
+    scenario.check(owner="langchain", ids=IDS, retrieval=lambda *_: GUIDE)
+
+
+def test_a_chain_with_an_id_but_no_history_of_its_own_leaves_the_app_as_owner(scenario):
+    name = uuid.uuid4()
+    RunnableLambda(lambda text: ChatOpenAI(model=MODEL).invoke(text)).invoke("Hi", thread(name))
+    (call,) = scenario.telemetry.calls
+    assert (call["conversation.id"], call["history.owner"]) == (str(name), "app")
+
+
+def test_an_explicit_id_wins_and_the_owner_stays(scenario):
+    agent = create_agent(ChatOpenAI(model=MODEL), checkpointer=InMemorySaver())
+    with histwatch.conversation("mine"):
+        agent.invoke(said("Hi"), thread(7))
+    (call,) = scenario.telemetry.calls
+    assert (call["conversation.id"], call["conversation.source"]) == ("mine", "explicit")
+    assert call["history.owner"] == "langgraph"
+
+
+def test_a_model_call_inside_a_tool_is_a_side_call(scenario):
+    model = ChatOpenAI(model=MODEL)
+
+    def opening_hours(place: str) -> str:
+        """Ask another agent."""
+        return create_agent(model).invoke(said(f"When is the {place} open?"))["messages"][-1].text
+
+    agent = create_agent(model, [opening_hours], checkpointer=InMemorySaver())
+    agent.invoke(said("Check the opening hours of the museum."), thread("t"))
+    found = [(call["conversation.id"], call["call.kind"]) for call in scenario.telemetry.calls]
+    assert found == [("t", "main"), ("t", "side"), ("t", "main")]
+
+
+@pytest.mark.parametrize("paste", [json.dumps, str])
+def test_a_stored_value_pasted_whole_is_memory(scenario, paste):
+    store, profile = InMemoryStore(), {"name": "Zoë", "age": 41, "likes": ["tea", "maps"], "seat": "aisle"}
+    store.put(("people",), "zoe", profile)
+    assert store.get(("people",), "nobody") is None
+
+    item = asyncio.run(store.aget(("people",), "zoe"))
+    ChatOpenAI(model=MODEL).invoke([("system", f"{SYSTEM}\n{paste(item.value)}"), ("user", "Hi")])
+
+    assert scenario.telemetry.calls[0]["tokens.part.memory"] == pytest.approx(count(paste(profile)), abs=2)
+
+
+def test_a_document_that_is_the_query_is_not_credited(scenario):
+    Guide().invoke(f"Is this true?\n{GUIDE[0]}")
+    ChatOpenAI(model=MODEL).invoke(f"Is this true?\n{GUIDE[0]}")
+    assert scenario.telemetry.calls[0]["tokens.part.retrieval"] == 0
+
+
+def test_a_moved_config_is_said_once_and_the_wire_takes_over(scenario, monkeypatch, swallowed, caplog):
+    model = ChatOpenAI(model=MODEL)
+    RunnableLambda(model.invoke).invoke("Hi", thread("t"))
+    monkeypatch.setitem(sys.modules, "langchain_core.runnables.config", object())
+
+    for _ in range(2):
+        model.root_client.chat.completions.create(model=MODEL, messages=said("Hello")["messages"])
+
+    sources = [call["conversation.source"] for call in scenario.telemetry.calls]
+    assert sources == ["framework", "inferred", "inferred"]
+    assert len(swallowed) == caplog.text.count("asking langchain for the conversation") == 1
+    swallowed.clear()

@@ -1,0 +1,139 @@
+import asyncio
+import contextvars
+import enum
+import uuid
+
+import pytest
+
+from histwatch import _scope
+from histwatch._model import Scope
+from histwatch._scope import conversation, current, entered, mark, side_call
+
+
+class Name(str, enum.Enum):
+    SUPPORT = "support"
+
+
+@pytest.fixture(autouse=True)
+def no_probes(monkeypatch):
+    monkeypatch.setattr(_scope, "probes", [])
+    yield
+    _scope.marks.clear()
+    assert current()._replace(owner=None) == Scope()
+
+
+@pytest.mark.parametrize(
+    ("given", "text"),
+    [("a b", "a b"), (0, "0"), (uuid.UUID(int=1), str(uuid.UUID(int=1))), (Name.SUPPORT, "support")],
+)
+def test_an_id_becomes_plain_text(given, text):
+    with conversation(given):
+        assert current() == Scope(text, "explicit")
+        assert type(current().conversation_id) is str
+
+
+@pytest.mark.parametrize(
+    ("given", "error"),
+    [(None, TypeError), (True, TypeError), (b"a", TypeError), (" ", ValueError), ("x" * 257, ValueError)],
+)
+def test_a_bad_id_is_refused_at_once(given, error):
+    with pytest.raises(error, match="a conversation id must"):
+        conversation(given)
+
+
+def test_blocks_nest_and_let_exceptions_through():
+    with conversation("outer"):
+        with pytest.raises(KeyError), conversation("inner"), side_call():
+            assert current() == Scope("inner", "explicit", side=True)
+            raise KeyError
+        assert current() == Scope("outer", "explicit")
+
+
+def test_tasks_keep_their_own_id_even_after_the_block_ends():
+    shared = side_call()
+
+    async def later():
+        await asyncio.sleep(0)
+        return current()
+
+    async def talk(name):
+        async with conversation(name), shared:
+            await asyncio.sleep(0)
+            task = asyncio.create_task(later())
+        return await task, current()
+
+    async def main():
+        return await asyncio.gather(talk("a"), talk("b"))
+
+    assert asyncio.run(main()) == [(Scope(name, "explicit", side=True), Scope()) for name in "ab"]
+
+
+def stream(name):
+    with conversation(name):
+        yield
+
+
+@pytest.mark.parametrize("elsewhere", [contextvars.Context, contextvars.copy_context])
+def test_a_generator_closed_in_another_context_leaves_nothing_behind(elsewhere):
+    chunks = stream("a")
+    next(chunks)
+    elsewhere().run(chunks.close)
+    assert current() == Scope()
+
+
+def test_generators_may_end_out_of_order():
+    first, second = stream("a"), stream("b")
+    next(first), next(second)
+    first.close()
+    assert current().conversation_id == "b"
+    second.close()
+    assert current() == Scope()
+
+
+def test_an_async_generator_closed_by_another_task_leaves_nothing_behind():
+    async def chunks():
+        async with conversation("a"):
+            yield
+
+    async def main():
+        generator = chunks()
+        await anext(generator)
+        await asyncio.ensure_future(generator.aclose())
+        return current()
+
+    assert asyncio.run(main()) == Scope()
+
+
+def test_a_framework_overlays_the_scope_but_not_an_explicit_id_or_a_side_call():
+    with entered(Scope("one", "framework", "outer")), entered(Scope("two", "framework")):
+        assert current() == Scope("two", "framework", "outer")
+    with conversation("mine"), side_call(), entered(Scope("theirs", "framework", "agents", side=False)):
+        assert current() == Scope("mine", "explicit", "agents", side=True)
+
+
+def test_a_probe_fills_in_what_the_blocks_left_unsaid():
+    _scope.probes += [lambda: None, lambda: Scope("thread", "framework", "graph")]
+    assert current() == Scope("thread", "framework", "graph")
+    with conversation("mine"):
+        assert current() == Scope("mine", "explicit", "graph")
+    _scope.probes.clear()
+
+
+def test_a_probe_that_fails_is_said_once_and_dropped(swallowed):
+    _scope.probes += [lambda: 1 / 0, lambda: Scope(owner="graph")]
+    assert current() == current() == Scope(owner="graph")
+    assert len(swallowed) == len(_scope.probes) == 1
+    swallowed.clear()
+
+
+def test_mark_returns_the_very_text_and_remembers_it():
+    text = "  Prefers a seat by the window.\n"
+    assert mark(text, "memory") is text
+    assert [section.kind for section in _scope.marks.find(text)] == ["memory"]
+
+
+def test_mark_names_what_is_wrong():
+    with pytest.raises(ValueError, match=r"kind must be .* not 'profile'"):
+        mark("text", "profile")
+    with pytest.raises(TypeError, match="not dict"):
+        mark({"stage": 1}, "state")
