@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# histwatch beside the official OpenTelemetry instrumentor, Traceloop and OpenInference, in their own environment.
+set -euo pipefail
+work="$(mktemp -d)"
+trap 'rm -rf "$work"' EXIT
+
+uv venv --quiet --python .venv/bin/python "$work/peers"
+uv pip install --quiet --compile-bytecode --python "$work/peers" --editable . \
+  langchain-openai==1.8.11 openai==3.76.1 pytest \
+  openinference-instrumentation-openai==0.1.81 \
+  opentelemetry-instrumentation-genai-openai==1.3b0 \
+  opentelemetry-instrumentation-openai==0.62.4
+E2E_PEERS_PYTHON="$work/peers/bin/python" .venv/bin/pytest -q tests/e2e/test_coexistence.py

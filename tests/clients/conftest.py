@@ -1,0 +1,43 @@
+from typing import NamedTuple
+
+import openai
+import pytest
+
+from histwatch import _recorder
+from histwatch._model import CallRecord, Reply, Request
+from support.transport import Provider
+
+
+class Finished(NamedTuple):
+    record: CallRecord
+    request: Request
+    reply: Reply
+
+    @property
+    def said(self):
+        return "".join(message.text for message in self.reply.messages)
+
+
+class Calls(list):
+    """A sink that keeps what each call was read as."""
+
+    def emit(self, record, request, reply, parent):
+        self.append(Finished(record, request, reply))
+
+    @property
+    def only(self):
+        (call,) = self
+        return call
+
+
+@pytest.fixture
+def calls(watch):
+    watch(tokenizer="estimate")
+    calls = Calls()
+    _recorder.active.sinks = (*_recorder.active.sinks, calls)
+    return calls
+
+
+@pytest.fixture
+def provider():
+    return Provider(openai)
