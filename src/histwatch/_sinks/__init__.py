@@ -6,7 +6,6 @@ from opentelemetry.context import Context
 
 from histwatch._model import CallRecord, Reply, Request
 
-
 SCOPE = "histwatch"  # the name of our tracer and meter
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from histwatch._analysis.findings import FIXES
 from histwatch._model import Block, CallRecord, Finding, Parts
 from histwatch._sinks import schema
 from histwatch._sinks.schema import encodable
@@ -231,8 +232,6 @@ def _is_true(value: object) -> bool:
 
 
 def _read_findings(attributes: Mapping[str, Any], events: Iterable[Mapping[str, Any]]) -> list[Any]:
-    from histwatch._analysis.findings import FIXES
-
     details = {str(event.get("code")): event for event in events}
     findings = []
     for name, value in attributes.items():

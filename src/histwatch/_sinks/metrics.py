@@ -13,6 +13,7 @@ from opentelemetry.context import Context
 from opentelemetry.metrics import CallbackOptions, Histogram, Meter, MeterProvider, Observation
 
 from histwatch import _guard
+from histwatch._analysis.findings import FIXES
 from histwatch._model import CallRecord, Parts, Reply, Request, Shape
 from histwatch._sinks import SCOPE
 from histwatch._sinks.attributes import INPUT_TOKENS, KIND, PROVIDER, REQUEST_MODEL, SHAPE, WINDOW_USED
@@ -102,8 +103,6 @@ class MetricSink:
             meter.create_observable_gauge(name, [self._while_open(observe)], unit, description)
 
     def _start_from_zero(self) -> None:
-        from histwatch._analysis.findings import FIXES
-
         self._lock = threading.RLock()  # a finaliser can end a call while this thread holds it
         self._models: dict[tuple[str, str], _Model] = {}
         self._live: OrderedDict[int, _Live] = OrderedDict()  # by the id's hash, oldest first

@@ -135,7 +135,7 @@ class _Telemetry:
                 if metrics_url and not meter_provider:
                     self._private_meter = self._private_meter or self._own().meter_provider(metrics_url)
                     meter_provider = self._private_meter
-            self._spans = tracer_provider and SpanSink(tracer_provider, self._settings.genai_spans)
+            self._spans = SpanSink(tracer_provider, self._settings.genai_spans) if tracer_provider else None
             self._use_meter(meter_provider)
             self._chosen = providers
         heard = tracer_provider or meter_provider or self._settings.record

@@ -1,0 +1,142 @@
+import os
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+from opentelemetry import metrics, trace
+
+from histwatch._settings import Settings
+from histwatch._sinks import otlp
+from histwatch._sinks.metrics import BUCKETS
+from support.sink_inputs import FULL, emit
+from support.otlp import Receiver, values
+from support.processes import run
+
+TESTS = Path(__file__).parents[1]
+
+
+def send_one(outputs, endpoint=None):
+    emit(outputs.configure(Settings(endpoint=endpoint), None, None))
+    outputs.close()
+
+
+def test_an_endpoint_gets_spans_and_metrics_and_the_global_providers_stay_unset(outputs):
+    before = trace.get_tracer_provider(), metrics.get_meter_provider()
+    with Receiver() as receiver:
+        emit(outputs.configure(Settings(endpoint=receiver.url), None, None), FULL)
+        outputs.close()
+    [(_, span)] = receiver.spans
+    assert values(span.attributes)["histwatch.tokens.part.history"] == 2000
+    received = {metric.name: metric for _, metric in receiver.metrics}
+    assert received["histwatch.live.steepest_slope"].gauge.data_points[0].as_double == 410.5
+    for name, bounds in BUCKETS.items():
+        assert list(received[name].histogram.data_points[0].explicit_bounds) == bounds
+    assert (trace.get_tracer_provider(), metrics.get_meter_provider()) == before
+
+
+def test_the_standard_variables_are_enough(outputs, monkeypatch):
+    with Receiver() as receiver:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.url)
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-team=support")
+        monkeypatch.setenv("OTEL_SERVICE_NAME", "shop")
+        monkeypatch.setenv("OTEL_METRICS_EXPORTER", "none")
+        send_one(outputs)
+    assert [resource["service.name"] for resource, _ in receiver.spans] == ["shop"]
+    assert [headers["x-team"] for headers in receiver.headers] == ["support"]
+
+
+def test_a_second_configure_keeps_the_exporter_unless_the_endpoint_changes(outputs):
+    with Receiver() as first, Receiver() as second:
+        for receiver in (first, first, second):
+            emit(outputs.configure(Settings(endpoint=receiver.url), None, None))
+        outputs.close()
+    assert (len(first.spans), len(second.spans)) == (2, 1)
+    assert len({resource["service.instance.id"] for resource, _ in first.spans}) == 1
+
+
+def test_a_backend_that_takes_only_traces_logs_nothing(outputs, caplog):
+    with Receiver({"/v1/metrics": 404}) as receiver:
+        send_one(outputs, receiver.url)
+    assert (len(receiver.spans), len(receiver.headers)) == (1, 2)
+    assert not caplog.messages
+
+
+def test_a_refusal_is_said_once_with_its_status(outputs, caplog):
+    with Receiver({"/v1/traces": 401}) as receiver:
+        for _ in range(2):
+            send_one(outputs, receiver.url)
+    [message] = caplog.messages
+    assert f"could not send to {receiver.url}/v1/traces" in message
+    assert "401" in message
+
+
+def test_an_exporter_that_raises_is_said_once(outputs, caplog, monkeypatch):
+    monkeypatch.setattr(otlp.OTLPSpanExporter, "export", lambda *_: 1 / 0)
+    with Receiver() as receiver:
+        send_one(outputs, receiver.url)
+    [message] = caplog.messages
+    assert "ZeroDivisionError" in message
+    assert receiver.metrics
+
+
+def test_a_wrong_variable_costs_only_its_own_signal(outputs, monkeypatch, swallowed):
+    monkeypatch.setenv("OTEL_METRIC_EXPORT_INTERVAL", "-1")
+    with Receiver() as receiver:
+        send_one(outputs, receiver.url)
+    assert [failure[0] for failure in swallowed] == ["starting the OTLP exporter"]
+    swallowed.clear()
+    assert len(receiver.spans) == 1
+
+
+APP = """
+import multiprocessing, os, sys
+from histwatch._settings import Settings
+from histwatch._sinks import otlp
+from histwatch._sinks.outputs import Outputs
+from support.sink_inputs import emit
+
+sinks = Outputs().configure(Settings(endpoint=sys.argv[1]), None, None)
+emit(sinks)
+"""
+
+
+@pytest.mark.parametrize("listening", [False, True], ids=["down", "never answers"])
+def test_a_dead_endpoint_does_not_hold_up_the_exit(listening):
+    with socket.socket() as dead:
+        dead.bind(("127.0.0.1", 0))
+        if listening:
+            dead.listen()
+        url = f"http://127.0.0.1:{dead.getsockname()[1]}"
+        # Left to itself, the exporter would outlast run()'s patience.
+        app = APP + "otlp.FLUSH_SECONDS = 0.2"
+        done = run(sys.executable, "-c", app, url, cwd=TESTS, OTEL_EXPORTER_OTLP_TIMEOUT=1000)
+    lines = done.stderr.splitlines()
+    assert 1 <= len(lines) <= 2  # at most one for each signal
+    assert all(line.startswith("histwatch") and url in line for line in lines)
+
+
+WORKERS = """
+worker = multiprocessing.get_context("fork").Process(target=emit, args=(sinks * 2,))
+worker.start()
+worker.join()
+if os.fork():
+    os.wait()
+else:
+    emit(sinks * 3)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_each_forked_worker_flushes_its_own_calls_under_its_own_instance_id():
+    with Receiver() as receiver:
+        named = {"OTEL_RESOURCE_ATTRIBUTES": "service.instance.id=pod"}
+        run(sys.executable, "-c", APP + WORKERS, receiver.url, cwd=TESTS, **named)
+    calls = {
+        resource["service.instance.id"]: metric.histogram.data_points[0].count
+        for resource, metric in receiver.metrics
+        if metric.name == "histwatch.tokens.input"
+    }
+    assert sorted(calls.values()) == [1, 2, 3]
+    assert all(instance.startswith("pod-") for instance in calls)
+    assert len(receiver.spans) == 6

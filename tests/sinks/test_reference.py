@@ -1,0 +1,67 @@
+"""docs/reference.md, and the shipped rules and dashboard, name exactly what the code emits."""
+
+import re
+from pathlib import Path
+
+from histwatch._model import Finding, Reply
+from histwatch._settings import Settings
+from histwatch._sinks.recording import to_json
+from support.sink_inputs import FULL, REQUEST, emit
+
+ROOT = Path(__file__).parents[2]
+
+
+def table(heading):
+    """The names in the first cell of each row under a heading, with that row's other cells."""
+    page = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    section = page.split(f"# {heading}\n")[1].split("\n#")[0]
+    rows = [row.split("|")[1:-1] for row in section.splitlines() if row.startswith("| `")]
+    return {name: cells for first, *cells in rows for name in re.findall("`(.+?)`", first)}
+
+
+def test_the_attributes_and_the_event_are_documented(sinks, telemetry):
+    emit(sinks, FULL)
+    emitted = {re.sub(r"(?<=\.finding\.).*", "<code>", name) for name in telemetry.spans[0].attributes}
+    assert set(table("Span attributes")) == emitted
+    assert list(table("The finding event")) == list(Finding._fields)
+
+
+def test_the_genai_attributes_are_documented(outputs, sinks, telemetry):
+    options = dict.fromkeys(
+        ["temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty", "seed", "n"], 2
+    )
+    request = REQUEST._replace(
+        options=options, max_output=9, stream=True, output_schema={"type": "object"}, server=("a.test", 1)
+    )
+    counts = dict.fromkeys(["input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens"], 1)
+    reply = Reply(id="r", finish_reasons=("stop",), **counts)
+    emit(sinks, FULL, request, reply)
+    emit(outputs.configure(Settings(genai_spans=True), None, None), FULL, request, reply)
+    plain, genai = (set(span.attributes) for span in telemetry.spans)
+    assert set(table("GenAI spans")) == genai - plain
+
+
+def test_the_metrics_and_their_labels_are_documented(sinks, telemetry):
+    emit(sinks, FULL)
+    labels = {short: cells[0].strip(" `") for short, cells in table("Labels").items()}
+    documented = {
+        name: {labels[short] for short in re.findall("`(.+?)`", cells[1])}
+        for name, cells in table("Metrics").items()
+    }
+    assert documented == {name: set(points[0].attributes) for name, points in telemetry.metrics().items()}
+
+
+def test_the_recording_is_documented():
+    assert set(table("The recording")) == set(to_json(FULL))
+
+
+def test_rules_dashboard_and_searches_use_only_real_names():
+    real = {*table("Span attributes"), *table("Metrics"), "histwatch.code", "histwatch.part"}
+    known = {name.replace(".", "_") for name in real} | {"histwatch_instrument", "histwatch_tokens_part"}
+    files = ["examples/observability/alerts.yml", "examples/observability/grafana/dashboard.json"]
+    for file in [*files, "docs/exporting.md"]:
+        text = (ROOT / file).read_text(encoding="utf-8")
+        text = re.sub(r"(?<=histwatch\.finding\.)\w+", "<code>", text)
+        used = {name.replace(".", "_") for name in re.findall(r"histwatch(?:[._][a-z<>]+)+", text)}
+        assert used
+        assert {re.sub("_(total|bucket)$", "", name) for name in used} <= known, file

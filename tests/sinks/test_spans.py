@@ -1,0 +1,98 @@
+from opentelemetry import trace
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
+
+from histwatch._model import Block, Finding, Reply
+from histwatch._settings import Settings
+from histwatch._sinks import spans
+from support.sink_inputs import BARE, FULL, REQUEST, emit
+
+
+def test_the_span_has_the_time_and_the_parent_of_the_call(sinks, telemetry):
+    tracer = telemetry.tracer_provider.get_tracer("app")
+    caller = tracer.start_span("caller")
+    with tracer.start_as_current_span("whatever is current when the call ends"):
+        emit(sinks, FULL, parent=trace.set_span_in_context(caller))
+        emit(sinks, BARE)
+    child, root = telemetry.spans
+    assert (child.name, child.kind) == ("histwatch claude-sonnet-4-5", trace.SpanKind.INTERNAL)
+    assert (child.start_time, child.end_time) == (FULL.started_ns, FULL.started_ns + FULL.duration_ns)
+    assert child.parent.span_id == caller.get_span_context().span_id
+    assert root.parent is None
+
+
+def test_a_failed_call_is_an_error_with_no_message(sinks, telemetry):
+    emit(sinks, FULL)
+    emit(sinks, BARE)
+    failed, fine = telemetry.spans
+    assert (failed.status.status_code, failed.status.description) == (trace.StatusCode.ERROR, None)
+    assert failed.attributes["error.type"] == "APIConnectionError"
+    assert fine.status.status_code is trace.StatusCode.UNSET
+
+
+def test_a_finding_is_an_attribute_and_an_event(sinks, telemetry):
+    emit(sinks, FULL)
+    [span] = telemetry.spans
+    assert span.attributes["histwatch.finding.large_block"] is True
+    assert [(event.name, Finding(**event.attributes)) for event in span.events] == [
+        ("histwatch.finding", finding) for finding in FULL.findings
+    ]
+
+
+def test_usage_is_not_billed_twice_by_default(sinks, telemetry):
+    emit(sinks, FULL)
+    assert not [name for name in telemetry.spans[0].attributes if name.startswith("gen_ai.usage")]
+
+
+def test_genai_spans_follow_the_conventions(outputs, telemetry):
+    sinks = outputs.configure(Settings(genai_spans=True), telemetry.tracer_provider, None)
+    options = {"temperature": 1, "seed": 7, "top_p": None, "n": "two", "stop": ["secret"]}
+    request = REQUEST._replace(max_output=64, options=options, server=("models.test", 443), stream=True)
+    reply = Reply(id="r1", input_tokens=30, output_tokens=9, cached_tokens=0, finish_reasons=("stop",))
+    emit(sinks, BARE, request, reply)
+    [span] = telemetry.spans
+    assert (span.name, span.kind) == ("chat gpt-4o", trace.SpanKind.CLIENT)
+    assert {name: value for name, value in span.attributes.items() if not name.startswith("histwatch")} == {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": "openai",
+        "gen_ai.request.model": "gpt-4o",
+        "gen_ai.request.max_tokens": 64,
+        "gen_ai.request.temperature": 1.0,
+        "gen_ai.request.seed": 7,
+        "gen_ai.request.stream": True,
+        "gen_ai.response.id": "r1",
+        "gen_ai.response.finish_reasons": ("stop",),
+        "gen_ai.usage.input_tokens": 30,
+        "gen_ai.usage.output_tokens": 9,
+        "gen_ai.usage.cache_read.input_tokens": 0,
+        "server.address": "models.test",
+        "server.port": 443,
+    }
+
+
+def test_our_own_count_is_never_passed_off_as_usage(outputs, telemetry):
+    emit(outputs.configure(Settings(genai_spans=True), telemetry.tracer_provider, None), reply=Reply())
+    assert "gen_ai.usage.input_tokens" not in telemetry.spans[0].attributes
+
+
+def test_a_span_sampled_out_builds_no_attributes_and_still_counts(outputs, telemetry, monkeypatch):
+    built = []
+    monkeypatch.setattr(spans, "to_attributes", built.append)
+    provider = TracerProvider(sampler=ALWAYS_OFF, shutdown_on_exit=False)
+    emit(outputs.configure(Settings(), provider, telemetry.meter_provider))
+    assert not built
+    assert telemetry.metrics()["histwatch.tokens.input"][0].sum == 30
+
+
+def test_half_a_surrogate_pair_does_not_spoil_the_batch(sinks, telemetry):
+    half = "a\ud83d"
+    names = {"model": half, "response_model": half, "conversation_id": half}
+    emit(
+        sinks,
+        BARE._replace(**names, largest=(Block(9, 1, "tool", half),), findings=(Finding("x", half, ""),)),
+    )
+    [encoded] = encode_spans(telemetry.spans).resource_spans[0].scope_spans[0].spans
+    assert encoded.name == "histwatch a?"
+    assert len(encoded.attributes) == len(telemetry.spans[0].attributes)
+    assert len(encoded.events[0].attributes) == len(Finding._fields)
