@@ -70,8 +70,7 @@ def main(output):
     for name, weight in tensors(folder / "model.safetensors"):
         if count := heads.get(name.split(".")[-2]):
             weight = interleaved(weight, count)
-        kind = gguf.GGMLQuantizationType.Q8_0 if weight.ndim == 2 else gguf.GGMLQuantizationType.F32
-        writer.add_tensor(names.get_name(name, [".weight"]), gguf.quantize(weight, kind), raw_dtype=kind)
+        writer.add_tensor(names.get_name(name, [".weight"]), weight)  # float32 is the fastest with BLAS
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

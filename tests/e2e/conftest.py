@@ -31,21 +31,21 @@ JAEGER_OTHER_PORTS = (
 @pytest.fixture(scope="session")
 def backends():
     """The folder that the backends stage fills."""
-    if "E2E_BACKENDS" not in os.environ:
+    if "HISTWATCH_TEST_BACKENDS" not in os.environ:
         stop = pytest.fail if os.environ.get("HISTWATCH_TEST_REQUIRE") == "1" else pytest.skip
         stop("needs llama.cpp, Jaeger and Phoenix: run `.ci/run backends`")
-    return Path(os.environ["E2E_BACKENDS"])
+    return Path(os.environ["HISTWATCH_TEST_BACKENDS"])
 
 
 @pytest.fixture(scope="session")
 def llama(backends):
-    """The URL of SmolLM2 with a window of 1,024 tokens. Every reply has 20 tokens, so turns are even."""
+    """The URL of SmolLM2 with a window of 1,024 tokens. Every reply has 16 tokens, so turns are even."""
     port = free_port()
     with serving(
         backends / "backends/bin/llama-server",
         *("--model", backends / "smollm2.gguf", "--offline", "--host", "127.0.0.1", "--port", port),
-        *("--ctx-size", 1024, "--parallel", 1, "--threads", 1),
-        *("--predict", 20, "--ignore-eos", "--temp", 0),
+        *("--ctx-size", 1024, "--parallel", 1, "--threads", 2, "--flash-attn", "off"),
+        *("--predict", 16, "--ignore-eos", "--temp", 0),
         ready=f"http://127.0.0.1:{port}/health",
     ):
         yield f"http://127.0.0.1:{port}/v1"

@@ -3,7 +3,6 @@
 import argparse
 import importlib
 import importlib.metadata
-import importlib.util
 import os
 import signal
 import sys
@@ -22,8 +21,6 @@ def build_parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in _COMMANDS:
-        if not importlib.util.find_spec(f"{__name__}.{name}"):
-            continue
         module = importlib.import_module(f"{__name__}.{name}")
         # No abbreviations: each would be a promise that a later flag could break.
         command = commands.add_parser(name, help=module.HELP, description=module.HELP, allow_abbrev=False)

@@ -1,0 +1,26 @@
+"""What happens inside each Python process that `histwatch run` starts."""
+
+import json
+import os
+
+from histwatch import _recorder
+from histwatch._cli.run import CALLS_FILE
+from histwatch._guard import Guard
+from histwatch._instrument import instrument
+from histwatch._model import CallRecord
+from histwatch._sinks.recording import to_json
+
+_COPYING = Guard("keeping a call for the summary of histwatch run")
+
+
+def instrument_process(folder: str) -> None:
+    """Instrument, and see that the summary gets each call even if --record or the app names another file."""
+    path = os.path.join(folder, CALLS_FILE)
+
+    def copy(record: CallRecord) -> None:
+        if _recorder.active and _recorder.active.settings.record != path and os.path.isdir(folder):
+            with _COPYING, open(path, "ab", buffering=0) as file:
+                file.write(json.dumps(to_json(record)).encode() + b"\n")
+
+    instrument()
+    _recorder.listeners.append(copy)

@@ -1,0 +1,261 @@
+"""The examples against a real model, with their spans read back from real backends."""
+
+import json
+import re
+import sys
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from support.processes import (
+    EXAMPLES,
+    HISTWATCH,
+    eventually,
+    fetch,
+    fetch_json,
+    free_port,
+    run,
+    serving,
+)
+from support.server import StandIn
+
+BIN = Path(sys.executable).parent
+AGENT = (sys.executable, EXAMPLES / "langgraph_agent.py")
+WINDOW = 1024
+PARTS = ("system", "history", "state", "memory", "retrieval", "tool_schemas", "current", "other")
+
+# Even turns: the model's vocabulary has one token for each digit.
+QUESTIONS = [
+    f"On day {day} of my tour I will ride {day + 20} kilometres along the river, with two full bags and a "
+    "tent on the rack. What should I check on the bicycle before I set off in the morning?"
+    for day in range(10, 50)
+]
+
+
+def model_at(url):
+    limits = json.dumps({"smollm2": WINDOW})
+    return {"OPENAI_BASE_URL": url, "OPENAI_MODEL": "smollm2", "HISTWATCH_CONTEXT_LIMITS": limits}
+
+
+def billed(output):
+    """The server's own usage, which the agent prints after each answer."""
+    return [int(tokens) for tokens in re.findall(r"\[(\d+) input tokens\]", output)]
+
+
+def recorded(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def unprefixed(attributes):
+    return {name.removeprefix("histwatch."): value for name, value in attributes}
+
+
+def jaeger_spans(url, service, count, query=""):
+    def read():
+        traces = fetch_json(f"{url}/api/traces?service={service}&limit=200{query}")["data"] or []
+        spans = [s for t in traces for s in t["spans"] if s["operationName"].startswith("histwatch ")]
+        return len(spans) >= count and sorted(spans, key=lambda span: span["startTime"])
+
+    return [unprefixed((tag["key"], tag["value"]) for tag in span["tags"]) for span in eventually(read)]
+
+
+def phoenix_spans(url, project, count):
+    def read():
+        spans = fetch_json(f"{url}/v1/projects/{project}/spans?limit=1000")["data"]
+        return len(spans) >= count and sorted(spans, key=lambda span: span["start_time"])
+
+    return [unprefixed(span["attributes"].items()) for span in eventually(read)]
+
+
+def to_phoenix(url, project):
+    return {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": url,
+        "OTEL_RESOURCE_ATTRIBUTES": f"openinference.project.name={project}",
+    }
+
+
+@pytest.fixture(scope="module")
+def refused_chat(llama, jaeger):
+    """The unmodified agent talks until the server refuses. Gives the server's usage, and Jaeger's spans."""
+    query, zipkin = jaeger
+    done = run(
+        *(BIN / "opentelemetry-instrument", *AGENT),
+        lines=QUESTIONS,
+        status=1,
+        OTEL_SERVICE_NAME="bicycle-shop",
+        OTEL_TRACES_EXPORTER="zipkin_json",
+        OTEL_EXPORTER_ZIPKIN_ENDPOINT=zipkin,
+        OTEL_METRICS_EXPORTER="none",
+        OTEL_LOGS_EXPORTER="none",
+        **model_at(llama),
+    )
+    assert "exceed_context_size_error" in done.stderr
+    assert "histwatch failed" not in done.stderr
+    usage = billed(done.stdout)
+    assert 11 <= len(usage) <= 15
+    return usage, jaeger_spans(query, "bicycle-shop", len(usage) + 1)
+
+
+def test_jaeger_shows_rising_turns_and_history_with_the_servers_totals(refused_chat):
+    usage, spans = refused_chat
+    assert [int(span["turn.index"]) for span in spans] == list(range(1, len(usage) + 2))
+    assert [int(span["tokens.input"]) for span in spans[:-1]] == usage
+    history = [int(span["tokens.part.history"]) for span in spans]
+    assert history == sorted(set(history))
+    assert len({span["conversation.id"] for span in spans}) == 1
+    for span in spans:
+        assert sum(int(span[f"tokens.part.{part}"]) for part in PARTS) == int(span["tokens.input"])
+        assert int(span["tokens.part.state"]) > 0
+        assert int(span["tokens.part.memory"]) > 0
+        assert (span["history.mode"], span["history.owner"]) == ("A", "langgraph")
+    mean_growth = (usage[-1] - usage[0]) / (len(usage) - 1)
+    assert spans[-2]["growth.shape"] == "linear"
+    assert float(spans[-2]["growth.per_turn"]) == pytest.approx(mean_growth, rel=0.05)
+
+
+def test_the_forecast_at_turn_5_is_within_one_turn_of_the_refusal(refused_chat):
+    usage, spans = refused_chat
+    print(f"forecast at turn 5: {spans[4]['forecast.turns_left']} more turns; there were {len(usage) - 5}")
+    assert abs(5 + int(spans[4]["forecast.turns_left"]) - len(usage)) <= 1
+
+
+def test_the_refused_call_can_be_searched_for(refused_chat, jaeger):
+    usage, _ = refused_chat
+    (span,) = jaeger_spans(jaeger[0], "bicycle-shop", 1, "&tag=histwatch.status:overflow")
+    assert int(span["turn.index"]) == len(usage) + 1
+
+
+def test_a_report_on_jaegers_url_has_the_servers_figures_and_a_page(refused_chat, jaeger, tmp_path):
+    usage, spans = refused_chat
+    report = (*HISTWATCH, "report", jaeger[0], "--service", "bicycle-shop")
+    (conversation,) = json.loads(run(*report, "--json").stdout)["conversations"]
+    assert conversation["id"] == spans[0]["conversation.id"]
+    assert conversation["shape"] == "linear"
+    assert [call["input_tokens"] for call in conversation["calls"]][:-1] == usage
+    run(*report, "--html", tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert conversation["id"] in page
+    assert "linear" in page
+
+
+def test_auto_trim_takes_the_unmodified_agent_through_40_turns(llama, tmp_path):
+    recording = tmp_path / "calls.jsonl"
+    done = run(
+        *(*HISTWATCH, "run", "--record", recording, "--", *AGENT),
+        lines=QUESTIONS,
+        HISTWATCH_AUTO_TRIM=1,
+        **model_at(llama),
+    )
+    usage, calls = billed(done.stdout), recorded(recording)
+    assert len(usage) == 40
+    assert max(usage) < WINDOW - 16
+    assert [call["input_tokens"] for call in calls] == usage
+    assert [call["turn"] for call in calls] == list(range(1, 41))
+    assert not calls[0].get("trimmed_tokens")
+    assert calls[-1]["trimmed_tokens"] > WINDOW
+
+
+def test_the_compactor_takes_the_chat_through_40_turns_and_a_second_run_resumes(llama, tmp_path):
+    def chat(name, lines):
+        command = (*HISTWATCH, "run", "--record", name, "--", sys.executable, EXAMPLES / "compacting_chat.py")
+        run(*command, lines=lines, cwd=tmp_path, **model_at(llama))
+        (conversation,) = json.loads(run(*HISTWATCH, "report", name, "--json", cwd=tmp_path).stdout)[
+            "conversations"
+        ]
+        return conversation
+
+    first = chat("first.jsonl", QUESTIONS)
+    assert [call["turn"] for call in first["calls"]] == list(range(1, 41))
+    assert not any(call["error"] or call["parts"]["memory"] for call in first["calls"])
+    assert first["shape"] == "sawtooth"
+    assert 2 <= first["compactions"] <= 10
+    assert len(first["side_calls"]) >= first["compactions"]
+
+    (resumed,) = chat("second.jsonl", QUESTIONS[:1])["calls"]
+    assert resumed["turn"] == 1
+    assert resumed["parts"]["memory"] > 10
+    assert resumed["input_tokens"] > first["calls"][0]["input_tokens"] + 10
+
+
+def test_one_line_and_an_endpoint_reach_a_traces_only_otlp_receiver_quietly(llama, phoenix):
+    done = run(
+        *(sys.executable, EXAMPLES / "openai_chat.py"),
+        lines=QUESTIONS[:3],
+        OTEL_METRIC_EXPORT_INTERVAL=200,
+        **to_phoenix(phoenix, "chat"),
+        **model_at(llama),
+    )
+    spans = phoenix_spans(phoenix, "chat", 3)
+    assert [span["turn.index"] for span in spans] == [1, 2, 3]
+    for span in spans:
+        assert span["tokens.source"] == "reported"
+        assert sum(span[f"tokens.part.{part}"] for part in PARTS) == span["tokens.input"]
+    assert len([line for line in done.stderr.splitlines() if "histwatch found" not in line]) <= 1
+
+
+def test_the_demo_fills_an_otlp_receiver(phoenix, tmp_path):
+    run(*HISTWATCH, "demo", "--record", tmp_path / "demo.jsonl", **to_phoenix(phoenix, "demo"))
+    calls = recorded(tmp_path / "demo.jsonl")
+    spans = phoenix_spans(phoenix, "demo", len(calls))
+    assert sorted(span["tokens.input"] for span in spans) == sorted(call["input_tokens"] for call in calls)
+    assert {span.get("growth.shape") for span in spans} >= {"linear", "sawtooth", "step", "flat"}
+
+
+WEB_APP = """
+import json, os
+import histwatch, openai
+
+histwatch.instrument()
+
+def ask(messages):
+    reply = openai.OpenAI().chat.completions.create(model="gpt-4o-mini", messages=messages)
+    return reply.choices[0].message.content
+
+ask([{"role": "user", "content": "Warm up"}])  # so that the fork finds an exporter with a span waiting
+
+def app(environ, start_response):
+    start_response("200 OK", [])
+    body = environ["wsgi.input"].read()
+    return [json.dumps([os.getpid(), ask(json.loads(body)) if body else None]).encode()]
+"""
+
+
+def test_workers_forked_by_gunicorn_preload_export_each_call_once_with_the_right_turn(phoenix, tmp_path):
+    (tmp_path / "web.py").write_text(WEB_APP)
+    address, messages, workers = f"127.0.0.1:{free_port()}", [], set()
+    gunicorn = (
+        BIN / "gunicorn",
+        "--preload",
+        "--workers",
+        2,
+        "--max-requests",
+        3,
+        "--bind",
+        address,
+        "web:app",
+    )
+    with (
+        StandIn() as model,
+        serving(
+            *(*HISTWATCH, "run", "--record", "calls.jsonl", "--", *gunicorn),
+            ready=f"http://{address}",
+            cwd=tmp_path,
+            OPENAI_BASE_URL=model.url,
+            **to_phoenix(phoenix, "web"),
+        ) as server,
+    ):
+        for question in QUESTIONS[:12]:
+            messages.append({"role": "user", "content": question})
+            request = urllib.request.Request(f"http://{address}", json.dumps(messages).encode())
+            worker, answer = json.loads(fetch(request))
+            messages.append({"role": "assistant", "content": answer})
+            workers.add(worker)
+    assert server.returncode == 0
+    assert len(workers) >= 4
+    assert [call["input_tokens"] for call in recorded(tmp_path / "calls.jsonl")] == model.billed
+    spans = phoenix_spans(phoenix, "web", 13)
+    assert [span["tokens.input"] for span in spans] == model.billed
+    assert [span["turn.index"] for span in spans[1:]] == list(range(1, 13))
+    for span in spans[4:]:
+        assert span["growth.per_turn"] == pytest.approx(model.billed[-1] - model.billed[-2], rel=0.1)
