@@ -1,5 +1,6 @@
 import importlib.util
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -52,3 +53,9 @@ def watch():
 
     yield start
     histwatch.uninstrument()
+
+
+@pytest.fixture(autouse=True)
+def _same_words_whatever_ran_before():
+    if dialogue := sys.modules.get("support.dialogue"):
+        dialogue.rng.seed(0)

@@ -14,6 +14,7 @@ from histwatch._guard import report
 from histwatch._model import CallRecord, Reply, Request, Scope
 from histwatch._settings import Settings
 from histwatch._sinks import Sink
+from histwatch._tokens.counter import counter_for
 
 listeners: list[Callable[[CallRecord], None]] = []  # for the demo and the pytest fixture
 
@@ -78,6 +79,8 @@ class Call:
         self.parent = otel_context.get_current()
         self.started_ns = time.time_ns()
         self.clock_ns = time.perf_counter_ns()
+        if active:  # a vocabulary that only this model needs can load while the model answers
+            counter_for(request.model, request.api, active.settings.tokenizer)
 
     def finish(self, reply: Reply) -> None:
         """Record the call, the first time only. Never raises, and is safe in a finaliser."""

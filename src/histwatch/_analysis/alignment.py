@@ -30,7 +30,7 @@ def align(old: Sequence[int], new: Sequence[int], telling: Sequence[bool]) -> Ov
             run, reach = 1, min(i + 1, j + 1, _LONG_RUN)
             while run < reach and old[i - run] == new[j - run]:
                 run += 1
-            if best is None or run >= best.run:
+            if best is None or run > best.run or (run == best.run and best.new_end != i + 1):
                 best = Overlap(i + 1, j + 1, run)
         if best and best.run > 1:
             return best

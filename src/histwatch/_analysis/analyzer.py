@@ -1,7 +1,6 @@
 """The analysis's one entry: a request and its reply go in, and a CallRecord comes out."""
 
 import os
-from collections import OrderedDict
 
 from histwatch._analysis import facts, findings, linking
 from histwatch._analysis.breakdown import basis_of
@@ -9,7 +8,8 @@ from histwatch._analysis.calibration import Calibration
 from histwatch._analysis.entries import RESULT
 from histwatch._analysis.findings import Window
 from histwatch._analysis.forecast import forecast
-from histwatch._analysis.head import Head, HeadChange, HeadState, follow_head, read_head
+from histwatch._analysis.head import NO_EDIT, HeadState
+from histwatch._analysis.head_cache import Heads
 from histwatch._analysis.largest import largest_blocks
 from histwatch._analysis.ledger import Answer, Ledger, advance, answer_of
 from histwatch._analysis.marks import Marks
@@ -35,10 +35,9 @@ from histwatch._model import (
     Status,
 )
 from histwatch._settings import Settings
-from histwatch._tokens.counter import Counter, counter_for
+from histwatch._tokens.counter import counter_for
 
-_MAX_HEADS = 256
-_NO_SCOPE, _NO_LEDGER, _NO_ANSWER, _NO_EDIT = Scope(), Ledger(), Answer(), HeadChange()
+_NO_SCOPE, _NO_LEDGER, _NO_ANSWER = Scope(), Ledger(), Answer()
 _UNCALIBRATED = Calibration()
 
 
@@ -49,7 +48,6 @@ class Analyzer:
         self._marks = marks
         self._store = Store(settings.max_conversations)
         self._models = Models(settings.context_limits)
-        self._heads: OrderedDict[tuple[int, Counter], tuple[int, Head]] = OrderedDict()
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
@@ -57,7 +55,7 @@ class Analyzer:
         self._splitter = Splitter(settings.markers, self._marks)
         self._store.capacity = settings.max_conversations
         self._models.configure(settings.context_limits)
-        self._heads.clear()
+        self._heads = Heads(self._marks)
 
     def limit_for(self, model: str) -> Limit | None:
         return self._models.limit_for(model)
@@ -96,9 +94,7 @@ class Analyzer:
             shape, per_call, calls_per_turn = trend.visible_shape(), trend.per_call, _calls_per_turn(moved)
             climbs = shape in ("linear", "step") and (per_call or 0) >= 1
             if limit and (climbs or shape == "unknown"):
-                ahead = forecast(
-                    limit.room(request.max_output) - total, per_call, trend.steps, calls_per_turn
-                )
+                ahead = forecast(limit.room(request.max_output) - total, trend, calls_per_turn)
             elif climbs:
                 say_limit_is_unknown(request.model)
             largest = largest_blocks(seen.before.largest if seen.before else (), prompt, seen.change)
@@ -172,7 +168,7 @@ class Analyzer:
         request, aside = prompt.request, conversation.aside
         held = bool(request.previous_response_id or request.server_conversation)
         track = None if side else conversation.track
-        head, edit = self._head(prompt, track)
+        head, edit = self._heads.follow(prompt, track)
         if side is None and edit.swapped and aside.length and _continues_tool_loop(aside, prompt):
             side = True
         if side or held or track is None:
@@ -185,34 +181,8 @@ class Analyzer:
             side = not held and is_side_call(prompt, track, change, edit.swapped)
         if side:
             alone = HeadState(head.head, head.head.lines)
-            return Observation(prompt, reply, None, alone, _NO_EDIT, ledger, change, held), True
+            return Observation(prompt, reply, None, alone, NO_EDIT, ledger, change, held), True
         return Observation(prompt, reply, track, head, edit, ledger, change, held), False
-
-    def _head(self, prompt: Prompt, track: Track | None) -> tuple[HeadState, HeadChange]:
-        key, version = (prompt.head_digest, prompt.counter), self._marks.version
-        read_at, head = self._heads.get(key) or (None, None)
-        if head is None or read_at != version:
-            again = read_head(prompt.head_digest, prompt.head, self._splitter, prompt.counter)
-            # Provenance expires and marks are evicted, but the same text is still what it was.
-            head = head if head and head.tally.system <= again.tally.system else again
-            self._heads[key] = version, head
-            if len(self._heads) > _MAX_HEADS:
-                self._heads.popitem(last=False)
-        self._heads.move_to_end(key)
-        if track is None:
-            return HeadState(head, head.lines), _NO_EDIT
-        before = track.head
-        if before.head is head:
-            return before, _NO_EDIT
-        same_text = before.head.digest == head.digest
-        if (
-            same_text
-            and track.ledger.counter is prompt.counter
-            and before.head.tally.system <= head.tally.system
-        ):
-            return before, _NO_EDIT
-        state, edit = follow_head(before, head, prompt.head, self._splitter, prompt.counter)
-        return state, _NO_EDIT if same_text else edit
 
     def _watermark(self, limit: Limit | None) -> int | None:
         watermark = self._settings.watermark

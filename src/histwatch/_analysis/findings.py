@@ -153,7 +153,7 @@ def _of_the_content(seen: Observation, tokens: Tokens, moved: Progress) -> Itera
             (f"The {body.tool_blocks} tool calls and results in the prompt do not all pair up by id."),
         )
     if moved.duplicates:
-        yield "duplicated_history", f"{moved.duplicates} of {len(prompt.body)} messages repeat earlier ones."
+        yield "duplicated_history", f"Turns that are in the prompt a second time: {moved.duplicates}."
     elif tokens.quoted_replies > 1 and seen.change.related and not seen.held and not seen.change.dropped:
         yield (
             "duplicated_history",

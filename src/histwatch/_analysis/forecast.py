@@ -4,22 +4,30 @@ import math
 from collections.abc import Sequence
 from operator import mul
 
+from histwatch._analysis.growth import Trend, weighted_mean, without_lone_block
 from histwatch._model import Forecast
 
 # Fitted on published coding-agent runs, so that the range holds the truth about four times in five.
 _Z = 1.28
-_DRIFT = 0.25  # how much the pace itself changes over a run, in log units
+_DRIFT = 0.4  # how much the pace itself changes over a run, in log units
 _EFFECTIVE_STEPS = 19
-_MIN_VARIATION = 1.0
+_MIN_VARIATION = 0.6
 
 
-def forecast(
-    room: int, per_call: float | None, steps: Sequence[int], calls_per_turn: float | None
-) -> Forecast | None:
+def forecast(room: int, trend: Trend, calls_per_turn: float | None) -> Forecast | None:
     """`room` is the tokens still free."""
-    if not steps or per_call is None or per_call < 1:
+    if not trend.steps:
         return None
-    calls = max(room, 0) / per_call
+    steps = without_lone_block(trend.steps)
+    # Bursts, such as an agent's early reading, tend not to last. A mean of square roots discounts them,
+    # and is exact for a conversation that grows evenly.
+    pace = weighted_mean(
+        [math.sqrt(step) if step > 0 else 0.0 for step in _by_turn(steps, trend.turn_starts)]
+    )
+    pace = min(pace * pace, trend.per_call or 0.0)
+    if pace < 1:
+        return None
+    calls = round(max(room, 0) / pace, 6)
     count = len(steps)
     mean = max(sum(steps) / count, 1.0)
     variation = max(sum(map(mul, steps, steps)) / count / mean**2 - 1, _MIN_VARIATION)
@@ -27,3 +35,15 @@ def forecast(
     spread = math.exp(_Z * math.sqrt(min(variation * sampling, 2.0) + _DRIFT**2))
     turns = int(calls / calls_per_turn) if calls_per_turn else None
     return Forecast(turns, int(calls), int(calls / spread), math.ceil(calls * spread))
+
+
+def _by_turn(steps: Sequence[int], turn_starts: int) -> Sequence[float]:
+    """Each step as the mean of its turn's: a large tool result in every turn is no burst."""
+    if not 1 < turn_starts.bit_count() < len(steps):
+        return steps
+    evened: list[float] = []
+    for age in range(len(steps)):
+        if turn_starts >> age & 1 or age == len(steps) - 1:
+            turn = steps[len(evened) : age + 1]
+            evened += [sum(turn) / len(turn)] * len(turn)
+    return evened

@@ -82,7 +82,7 @@ def grow(
         ordered = sorted(steps)
         median = ordered[(len(ordered) - 1) // 2]
         stepped = biggest >= max(_STEP_TIMES_MEDIAN * median, _STEP_SHARE * grown, _STEP_TOKENS)
-        per_call = _weighted_mean(steps, ordered, median)
+        per_call = max(weighted_mean(without_lone_block(steps)), 0.0)
         part = _fastest_part(size.counted, base, shape == "flat") if per_call >= 1 else None
         if shape not in ("sawtooth", "flat") and len(steps) > 1:
             shape = "step" if stepped and not _recurs(ordered) else "linear"
@@ -112,13 +112,19 @@ def _shape_of(drop: Drop, trend: Trend, new_turns: int) -> Shape:
     return "sawtooth" if drop.share >= 0.25 else "flat"
 
 
-def _weighted_mean(steps: Sequence[int], ordered: Sequence[int], median: int) -> float:
-    # A lone big block says nothing of the next call, so it counts as the second biggest does.
-    if len(ordered) > 2 and ordered[-1] > _STEP_TIMES_MEDIAN * max(median, 0):
-        cap = ordered[-2]
-        steps = [min(step, cap) for step in steps]
-    mean: float = sum(map(mul, steps, _WEIGHTS)) / _WEIGHT_SUMS[len(steps)]
-    return max(mean, 0.0)
+def weighted_mean(newest_first: Sequence[float]) -> float:
+    mean: float = sum(map(mul, newest_first, _WEIGHTS)) / _WEIGHT_SUMS[len(newest_first)]
+    return mean
+
+
+def without_lone_block(steps: Sequence[int]) -> Sequence[int]:
+    """One big block says nothing of the next call, so it counts as the second biggest step does."""
+    if len(steps) < 3 or 2 * max(steps) < sum(steps):
+        return steps
+    ordered = sorted(steps)
+    if ordered[-1] <= _STEP_TIMES_MEDIAN * max(ordered[len(ordered) // 2], 0):
+        return steps
+    return [min(step, ordered[-2]) for step in steps]
 
 
 def _recurs(ordered: Sequence[int]) -> bool:

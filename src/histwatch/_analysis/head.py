@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from histwatch._analysis.entries import Tally
+from histwatch._analysis.prompt import Prompt
 from histwatch._analysis.reading import measure, read, unclaimed, weight
 from histwatch._analysis.sections import Splitter
 from histwatch._model import Message
-from histwatch._tokens.counter import Counter
 
 _MAX_LINES = 2_000  # the rest of a longer head is treated as one line
 _STATE_CHARS = 1_200  # a change this small is state even where it is most of a short prompt
@@ -22,6 +22,7 @@ class Head(NamedTuple):
     tally: Tally
     lines: bytes  # a hash of each line, in order
     summary: int  # a hash of the summaries in it
+    marks_version: int
 
 
 class HeadState(NamedTuple):
@@ -40,12 +41,17 @@ class HeadChange(NamedTuple):
     piled_tokens: int = 0
 
 
-def read_head(digest: int, messages: Sequence[Message], splitter: Splitter, counter: Counter) -> Head:
+NO_EDIT = HeadChange()
+
+
+def read_head(prompt: Prompt, marks_version: int) -> Head:
+    messages, splitter, counter = prompt.head, prompt.splitter, prompt.counter
     readings = [read(message, splitter) for message in messages]
     tally = Tally._make(map(sum, zip(Tally(), *[measure(r, counter) for r in readings], strict=True)))
     summaries = [r.message.text[s.start : s.end] for r in readings for s in r.sections if s.kind == "summary"]
     lines = array("q", map(hash, _lines("\n".join([m.text for m in messages]))))
-    return Head(digest, tally, lines.tobytes(), hash(tuple(summaries)) if summaries else 0)
+    summary = hash(tuple(summaries)) if summaries else 0
+    return Head(prompt.head_digest, tally, lines.tobytes(), summary, marks_version)
 
 
 def own_text(messages: Sequence[Message], splitter: Splitter) -> str:
@@ -53,10 +59,9 @@ def own_text(messages: Sequence[Message], splitter: Splitter) -> str:
     return "\n".join([unclaimed(m.text, splitter.split(m.text, "system")) for m in messages])
 
 
-def follow_head(
-    before: HeadState, head: Head, messages: Sequence[Message], splitter: Splitter, counter: Counter
-) -> tuple[HeadState, HeadChange]:
+def follow_head(before: HeadState, head: Head, prompt: Prompt) -> tuple[HeadState, HeadChange]:
     """Compare a head with the conversation's last one, which differs from it."""
+    messages, splitter, counter = prompt.head, prompt.splitter, prompt.counter
     stable = set(array("q", before.stable))
     own = _lines(own_text(messages, splitter))
     changed = "\n".join([line for line in own if hash(line) not in stable])

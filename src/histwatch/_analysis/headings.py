@@ -90,7 +90,8 @@ def _find_headings(text: str, role: Role, own: Sequence[OwnHeading]) -> dict[int
     """By where they start. A model writes headings too, so only an assistant message's first line counts."""
     padded = "\n" + text
     if role == "assistant":
-        matches = [first] if (first := _LINE_HEADING.match(padded)) else []
+        first = _LINE_HEADING.match(padded)
+        matches = [first] if first and markers.SUMMARISES.search(first[0]) else []
     else:
         matches = list(islice(_LINE_HEADING.finditer(padded), MAX_CANDIDATES))
     if role == "system":

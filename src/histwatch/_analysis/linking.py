@@ -65,13 +65,13 @@ def _by_dialogue(store: Store, prompt: Prompt) -> Conversation | None:
     tried: set[Conversation] = set()
     best, best_rank = None, (False, 0, False)
     for back in range(_LOOKBACK):
-        recent += [reading for _, reading in islice(walk, back + _ANCHOR_KEYS + 1 - len(recent))]
+        recent += [reading for _, reading in islice(walk, max(back + _ANCHOR_KEYS + 1 - len(recent), 0))]
         if back >= len(recent):
             break
         links = [_anchor(recent, 0)] if back == 0 else []
         is_reply = recent[back].kind == REPLY
         if is_reply:
-            links += [recent[back].key, _anchor(recent, back + 1)]
+            links += [recent[back].key, _anchor(recent, back + 1), quote_of([recent[back].message])]
         for conversation in [c for link in links for c in store.linked(link)]:
             if conversation.track and conversation not in tried:
                 tried.add(conversation)
@@ -122,8 +122,10 @@ def _rank(track: Track, new: list[Reading], head_digest: int) -> tuple[bool, int
 
 def _explains_difference(old: list[Entry], i: int, new: list[Reading], j: int, replied: int) -> bool:
     """Whether two dialogues that end alike can be one, though `old[i]` is not `new[j]`."""
-    if i >= len(old) or old[i].kind == new[j].kind == REPLY:
+    if i >= len(old):
         return False
+    if old[i].kind == new[j].kind == REPLY:
+        return j < i and old[j].key == new[j].key  # the opening is kept, and the middle dropped
     summarised = j == 0 < i
     unwrapped = old[i].tally.tokens > weight(new[j].message.text) // 2 + 12
     same_before = i > 0 < j and old[i - 1].key == new[j - 1].key
@@ -138,7 +140,7 @@ def _evidence(reading: Reading) -> int:
 def _by_quotes(store: Store, prompt: Prompt) -> Conversation | None:
     """The one conversation whose replies the request quotes most."""
     readings = [prompt.reading(position) for position in range(min(len(prompt.body), 3))]
-    texts = [reading.message.text for reading in readings if reading.kind != REPLY]
+    texts = [reading.message.text for reading in readings if reading.kind != REPLY or reading.sections]
     texts += [message.text[-4_000:] for message in prompt.head]
     quotes = {quote for text in texts for quote, _ in quotes_in(text)}
     votes = Votes(conversation for quote in quotes for conversation in store.linked(quote)).most_common(2)

@@ -10,6 +10,7 @@ _MIN_CHARS = 30
 _MAX_LINES = 500  # read from the end of a text
 _TAGS = re.compile(r"^<[^<>]{1,80}>|</[^<>]{1,40}>$")
 _LABEL = re.compile(r"[^:：]{1,60}[:：]\s*")
+_JSON_TEXT = re.compile(r'"(?:text|content)": ?"([^"]*)"')
 
 
 def quote_of(messages: Sequence[Message]) -> int:
@@ -33,4 +34,7 @@ def quotes_in(text: str) -> Iterator[tuple[int, int]]:
                 yield hash(bare), end
             if label := _LABEL.match(bare):
                 yield hash(bare[label.end() :]), end
+            if '"' in bare:
+                for field in _JSON_TEXT.findall(bare[-20_000:]):
+                    yield hash(field.rpartition("\\n")[2].strip()), end
         end -= len(line) + 1

@@ -1,10 +1,11 @@
 """Content that is in a prompt more than once."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from histwatch._analysis import entries as rows
-from histwatch._analysis.entries import RESULT, SYSTEM, USER, Entry
+from histwatch._analysis.entries import RESULT, SYSTEM, USER, Entry, runs
 from histwatch._analysis.ledger import Ledger
 from histwatch._analysis.prompt import Prompt
 from histwatch._analysis.quotes import quotes_in
@@ -12,7 +13,7 @@ from histwatch._analysis.quotes import quotes_in
 _SYSTEM_COPIES = 3
 _USER_COPIES = 4  # people do repeat themselves
 _RECENT_BYTES = 64 * rows.ROW_BYTES
-_DUPLICATE_TOKENS = 30  # in three messages: "yes", "OK", "yes" is no duplicate
+_DUPLICATE_TOKENS = 30  # in a question and its answer: "yes", "OK" again is no duplicate
 
 
 class Pile(NamedTuple):
@@ -41,17 +42,15 @@ def pile(ledger: Ledger, added: Sequence[Entry]) -> Pile | None:
 
 
 def duplicates(ledger: Ledger) -> int:
-    """How many messages repeat a stretch of earlier dialogue, where that is much of it; else 0."""
+    """How many turns repeat an earlier question and its answer, where that is many of them; else 0."""
     said = [entry for entry in rows.unpack(ledger.rows) if entry.kind <= RESULT]
-    seen: set[tuple[int, int, int]] = set()
-    repeated: set[int] = set()
-    for i, (a, b, c) in enumerate(zip(said, said[1:], said[2:], strict=False)):
-        stretch = (a.key, b.key, c.key)
-        asks = USER in (a.kind, b.kind, c.kind)  # servers reuse call ids, so tool loops can look alike
-        if stretch in seen and asks and a.tally.tokens + b.tally.tokens + c.tally.tokens >= _DUPLICATE_TOKENS:
-            repeated.update((i, i + 1, i + 2))
-        seen.add(stretch)
-    return len(repeated) if 4 * len(repeated) >= len(said) else 0
+    exchanges = [
+        (asked.key, answer.key)
+        for asked, answer in pairwise(said)
+        if asked.kind == USER and asked.tally.tokens + answer.tally.tokens >= _DUPLICATE_TOKENS
+    ]
+    repeats = len(exchanges) - len(set(exchanges))
+    return repeats if 4 * repeats >= runs(USER, said) else 0
 
 
 def pasted(prompt: Prompt, quotes: Sequence[int]) -> tuple[int, str]:

@@ -46,7 +46,8 @@ def is_side_call(prompt: Prompt, track: Track | None, change: Change, other_inst
         return True
     if change.related:  # a handoff, unless it only looks back
         return bool(prompt.body) and prompt.reading(len(prompt.body) - 1).kind == REPLY
-    carries_history = runs(USER, change.added) > 1 or (change.new_summary and has_tools)
+    folded = change.new_summary and (has_tools or track.answer.calls_tools)
+    carries_history = folded or runs(USER, change.added) > 1
     follows_a_router = track.call == 1 and has_tools and not track.had_tools
     return not (carries_history or follows_a_router)
 

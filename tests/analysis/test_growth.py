@@ -1,0 +1,142 @@
+import pytest
+
+from histwatch._model import Reply
+from histwatch._tokens import vocabulary
+from support.dialogue import (
+    MODEL,
+    SYSTEM,
+    Chat,
+    Worker,
+    assistant,
+    billed,
+    summarising,
+    system,
+    user,
+    window,
+    words,
+)
+
+
+def test_an_even_chat_has_an_exact_slope_and_forecast():
+    chat = Chat(Worker(limit=2_000)).talk(5, size=46)
+    growth, forecast = chat.last.growth, chat.last.forecast
+    assert (growth.shape, growth.part, growth.unbounded, chat.last.status) == (
+        "linear",
+        "history",
+        True,
+        "growing",
+    )
+    assert growth.per_turn == pytest.approx(100, abs=1)
+    assert forecast.turns_left == (2_000 - chat.last.input_tokens) // 100
+    assert forecast.calls_left_low < forecast.calls_left < forecast.calls_left_high
+
+
+def test_nothing_is_said_of_growth_too_early():
+    first, second = Chat(Worker(limit=2_000)).talk(2).records
+    assert (first.growth.per_call, first.forecast, first.status) == (None, None, "ok")
+    assert first.growth.shape == second.growth.shape == "unknown"
+
+
+def test_a_large_tool_result_in_every_turn_counts_in_full():
+    chat = Chat(Worker(limit=100_000))
+    sizes = [chat.use_tool(size=2_000).input_tokens for _ in range(8)]
+    per_turn = sizes[-1] - sizes[-2]
+    assert chat.last.growth.shape == "linear"
+    assert chat.last.growth.per_turn == pytest.approx(per_turn, rel=0.15)
+    assert chat.last.forecast.turns_left == pytest.approx((100_000 - sizes[-1]) / per_turn, rel=0.15)
+
+
+def test_one_big_block_is_a_step_and_leaves_the_slope_alone():
+    chat = Chat(Worker()).talk(5)
+    chat.say(5_000)
+    chat.talk(2)
+    assert chat.last.growth.shape == "step"
+    assert chat.last.growth.per_turn == pytest.approx(48, abs=3)
+    assert chat.last.largest[0][1:3] == (12, "user")
+
+
+def test_a_window_is_flat_and_gets_no_countdown():
+    chat = Chat(Worker(limit=2_000), window(7)).talk(12)
+    assert (chat.last.growth.shape, chat.last.growth.per_turn, chat.last.forecast) == ("flat", 0, None)
+    assert (chat.last.compaction.messages_dropped, chat.last.status) == (2, "ok")
+
+
+def test_a_summarising_app_is_a_sawtooth_with_its_slope_between_compactions():
+    chat = Chat(Worker(limit=2_000), summarising(14)).talk(17)
+    compacted = next(i for i, record in enumerate(chat.records) if record.compaction)
+    assert chat.records[compacted].compaction == (chat.records[compacted - 1].input_tokens, 12)
+    assert {(r.growth.shape, r.forecast) for r in chat.records[compacted:]} == {("sawtooth", None)}
+    assert chat.last.growth.per_turn == pytest.approx(48, abs=2)
+    assert 20 <= chat.last.summary_tokens <= 35
+
+
+def test_a_compaction_that_stops_running_is_linear_again():
+    chat = Chat(Worker(limit=9_000), summarising(10)).talk(7)
+    chat.policy = lambda history: history
+    chat.talk(12)
+    assert chat.last.growth.shape == "linear"
+    assert chat.last.forecast
+
+
+def test_masking_much_at_once_is_a_compaction():
+    chat = Chat(Worker())
+    for _ in range(4):
+        chat.use_tool(size=500)
+    chat.history = [{**m, "content": "[cleared]"} if m["role"] == "tool" else m for m in chat.history]
+    record = chat.say()
+    assert (record.growth.shape, record.compaction.messages_dropped, record.turn) == ("sawtooth", 0, 5)
+
+
+def test_a_dip_in_reported_usage_is_no_compaction():
+    chat = Chat(Worker(), usage=lambda messages: billed(messages) + 500 - 200 * (len(messages) == 8)).talk(9)
+    assert chat.last.growth.shape == "linear"
+    assert not any(record.compaction for record in chat.records)
+
+
+def test_a_window_beside_an_ever_growing_memory_is_not_bounded():
+    notes = [f"- {words(30)}" for _ in range(20)]
+    head = lambda turn: [system("\n".join([SYSTEM["content"], "## User profile", *notes[:turn]]))]  # noqa: E731
+    chat = Chat(Worker(limit=9_000), window(3), head).talk(15)
+    assert (chat.last.growth.shape, chat.last.growth.part) == ("linear", "memory")
+    assert chat.last.growth.per_turn == pytest.approx(32, abs=2)
+
+
+def test_the_requested_output_is_reserved():
+    free, reserved = (Chat(Worker(limit=2_000), **o).talk(4, size=46).last for o in ({}, {"max_tokens": 500}))
+    assert free.forecast.calls_left - reserved.forecast.calls_left == 5
+    assert reserved.window_used - free.window_used == pytest.approx(0.25, abs=0.01)
+
+
+def test_an_unknown_model_gets_no_forecast_and_one_message(caplog):
+    chat = Chat(Worker()).talk(6)
+    assert (chat.last.forecast, chat.last.window_limit) == (None, None)
+    assert ["context_limits" in message for message in caplog.messages] == [True]
+
+
+@pytest.mark.parametrize(("declared", "expected"), [(None, 900), (700, 700)])
+def test_a_refusal_teaches_the_limit_unless_one_is_declared(declared, expected):
+    worker = Worker(limit=declared)
+    refused = worker.send(
+        [SYSTEM, user(1_000)], reply=Reply(error="BadRequestError", overflow=True, limit=900)
+    )
+    assert (refused.status, refused.token_source) == ("overflow", "estimated")
+    assert refused.parts.current >= 1_000
+    assert worker.send([user()], assistant()).window_limit == expected
+
+
+def test_a_deployment_takes_its_limit_from_the_model_that_replies():
+    worker = Worker()
+    worker.send([user()], reply=Reply(model="gpt-4o-2024-08-06"))
+    assert worker.analyzer.limit_for(MODEL).window == 128_000
+
+
+def test_the_vocabularys_arrival_is_no_step(monkeypatch):
+    chat = Chat(Worker(), head=lambda _: [system("zqxj vwkp " * 2_000)], usage=None)
+    with monkeypatch.context() as patch:
+        patch.setattr(vocabulary, "get", lambda name: None)
+        patch.setattr(vocabulary, "loaded", lambda name: None)
+        chat.talk(4)
+    chat.talk(2)
+    assert abs(chat.records[4].input_tokens - chat.records[3].input_tokens) > 500
+    assert (chat.last.growth.shape, chat.last.turn, chat.findings) == ("linear", 6, set())
+    assert chat.last.growth.per_turn == pytest.approx(48, rel=0.4)
