@@ -21,5 +21,5 @@ export TIKTOKEN_CACHE_DIR
 
 status=0
 "$cache/frameworks-main/bin/pytest" tests/frameworks --ignore tests/frameworks/test_crewai.py || status=1
-"$cache/frameworks-crewai/bin/pytest" tests/frameworks/test_crewai.py || status=1
+"$cache/frameworks-crewai/bin/pytest" tests/frameworks/test_{crewai,import_order}.py || status=1
 exit "$status"

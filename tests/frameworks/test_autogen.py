@@ -5,7 +5,15 @@ import weakref
 
 import pytest
 
-from support.scenario import MEMORIES, MODEL, SYSTEM, opening_hours
+from support.scenario import (
+    MEMORIES,
+    MODEL,
+    SYSTEM,
+    opening_hours,
+    profile,
+    progress,
+    system_prompt,
+)
 
 pytest.importorskip("autogen_agentchat")
 
@@ -19,10 +27,10 @@ from autogen_ext.models.openai import OpenAIChatCompletionClient
 from openai import AsyncOpenAI
 
 
-def agent(name="guide", **options):
+def agent(name="guide", system=SYSTEM, **options):
     client = OpenAIChatCompletionClient(model=MODEL)
     return AssistantAgent(
-        name, client, system_message=SYSTEM, tools=[opening_hours], reflect_on_tool_use=True, **options
+        name, client, system_message=system, tools=[opening_hours], reflect_on_tool_use=True, **options
     )
 
 
@@ -82,15 +90,15 @@ def test_memory_with_no_marker_is_found_by_provenance(scenario):
 def test_an_agent_rebuilt_for_every_request_keeps_its_conversation(scenario):
     async def talk(person):
         saved = None
-        for text in scenario.turns(person):
-            guide = agent()
+        for turn, text in enumerate(scenario.turns(person), 1):
+            guide = agent(system=system_prompt(person, turn))
             if saved:
                 await guide.load_state(saved)
             await guide.run(task=text)
             saved = await guide.save_state()
 
     scenario.run(talk)
-    scenario.check(owner="autogen", source=None)
+    scenario.check(owner="autogen", source=None, memory=profile, state=progress)
 
 
 def test_a_reset_starts_a_new_conversation_and_the_context_is_not_kept_alive(scenario):

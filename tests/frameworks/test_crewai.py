@@ -2,7 +2,17 @@ import json
 
 import pytest
 
-from support.scenario import MEMORIES, MODEL, PEOPLE, SYSTEM, opening_hours, reply
+from support.scenario import (
+    MEMORIES,
+    MODEL,
+    PEOPLE,
+    SYSTEM,
+    opening_hours,
+    profile,
+    progress,
+    reply,
+    system_prompt,
+)
 from support.server import count
 
 pytest.importorskip("crewai")
@@ -34,12 +44,13 @@ def schema_of(body):
 @pytest.mark.parametrize("stream", [False, True])
 def test_an_agent_with_tools_in_a_session(scenario, stream):
     def talk(person):
-        guide = agent(stream)
-        for text in scenario.turns(person):
+        guide = agent(stream, conversational=True)
+        for turn, text in enumerate(scenario.turns(person), 1):
+            guide.backstory = system_prompt(person, turn) + "\n"
             guide.handle_turn(text, session_id=IDS[person])
 
     scenario.run(talk)
-    scenario.check(owner="crewai", ids=IDS)
+    scenario.check(owner="crewai", ids=IDS, memory=profile, state=progress)
     assert len(scenario.server.billed) == 24 + 5
 
 
@@ -48,11 +59,12 @@ def test_a_conversational_flow_that_routes_and_summarises(scenario, stream):
     def answer(body):
         if schema_of(body):
             return json.dumps({"intent": "converse"})
-        return None if body["messages"][0]["content"] == SYSTEM else "<summary>They plan a day.</summary>"
+        if body["messages"][0]["content"] != SYSTEM:
+            return "<summary>They plan a day.</summary>"
+        return " ".join(f"Stop {len(body['messages'])}.{n} is worth an hour." for n in range(14))
 
     def talk(person):
-        llm = LLM(model=MODEL)
-        llm.context_window_size = 200
+        llm = LLM(model=MODEL, context_window_size=1024)
 
         @ConversationConfig(system_prompt=SYSTEM, llm=llm, router=RouterConfig(llm=LLM(model=MODEL)))
         class Chat(Flow[ConversationState]):
@@ -88,7 +100,7 @@ def test_memory_is_found_and_keeping_it_makes_side_calls(scenario, tmp_path):
             stores[person].remember(text, scope="/", categories=[], importance=0.5)
 
     def talk(person):
-        guide = agent(memory=stores[person])
+        guide = agent(memory=stores[person], conversational=True)
         for text in scenario.turns(person):
             guide.handle_turn(text, session_id=IDS[person])
 

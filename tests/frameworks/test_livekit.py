@@ -4,7 +4,14 @@ import weakref
 
 import pytest
 
-from support.scenario import MEMORIES, MODEL, SYSTEM, opening_hours, state
+from support.scenario import (
+    MODEL,
+    SYSTEM,
+    opening_hours,
+    profile,
+    progress,
+    system_prompt,
+)
 
 pytest.importorskip("livekit.agents")
 
@@ -28,20 +35,12 @@ def new_session():
 
 
 def test_a_truncated_context_with_state_and_memory(scenario):
-    def profile(person, _):
-        return ["\n".join(["## User profile", *MEMORIES[person]])]
-
-    def progress(person, turn):
-        return ["\n".join(["## Current state", *state(person, turn)])]
-
     async def talk(person):
         async with new_session() as session:
             await session.start(guide := Guide())
             for turn, text in enumerate(scenario.turns(person), 1):
                 await guide.update_chat_ctx(guide.chat_ctx.copy().truncate(max_items=7))
-                await guide.update_instructions(
-                    "\n\n".join([SYSTEM, *profile(person, turn), *progress(person, turn)])
-                )
+                await guide.update_instructions(system_prompt(person, turn))
                 await session.run(user_input=text)
 
     scenario.run(talk)

@@ -4,7 +4,16 @@ import inspect
 import pytest
 
 import histwatch
-from support.scenario import MEMORIES, MODEL, PEOPLE, SYSTEM, opening_hours, reply, state
+from support.scenario import (
+    MODEL,
+    PEOPLE,
+    SYSTEM,
+    opening_hours,
+    profile,
+    progress,
+    reply,
+    system_prompt,
+)
 
 pytest.importorskip("agents")
 
@@ -32,28 +41,18 @@ async def streamed(*args, **options):
 @pytest.mark.parametrize("model", [OpenAIResponsesModel, OpenAIChatCompletionsModel])
 @pytest.mark.parametrize("run", [Runner.run, streamed])
 def test_a_windowed_session_with_state_and_memory(scenario, run, model):
-    def instructions(context, _):
-        person, turn = context.context
-        sections = ["## User profile", *MEMORIES[person], "", "## Current state", *state(person, turn)]
-        return "\n".join([SYSTEM, "", *sections])
-
     def last_three_turns(history, new):
         starts = [i for i, item in enumerate(history) if item.get("role") == "user"]
         return history[starts[-3] if len(starts) > 3 else 0 :] + new
 
     async def talk(person):
-        guide, session = agent(instructions, model), SQLiteSession(IDS[person])
+        guide, session = agent(lambda run, _: system_prompt(*run.context), model), SQLiteSession(IDS[person])
         config = agents.RunConfig(session_input_callback=last_three_turns)
         for turn, text in enumerate(scenario.turns(person), 1):
             await run(guide, text, session=session, context=(person, turn), run_config=config)
 
     scenario.run(talk)
-    scenario.check(
-        owner="openai-agents",
-        ids=IDS,
-        memory=lambda person, _: ["\n".join(["## User profile", *MEMORIES[person]])],
-        state=lambda person, turn: ["\n".join(["## Current state", *state(person, turn)])],
-    )
+    scenario.check(owner="openai-agents", ids=IDS, memory=profile, state=progress)
     assert scenario.calls("mira")[-1][1]["message.count"] < 12
 
 
@@ -117,6 +116,30 @@ def test_guardrails_and_agents_used_as_tools_are_side_calls(scenario):
     scenario.run(talk)
     scenario.check(owner="openai-agents", ids=IDS, side_calls=24 + 5)
     assert {call["conversation.id"] for _, call in scenario.calls("mira", "side")} == {IDS["mira"]}
+
+
+def test_a_session_that_summarises_with_an_agent_makes_side_calls(scenario):
+    class Summarising(SQLiteSession):
+        made = 0
+
+        async def add_items(self, items):
+            await super().add_items(items)
+            history = await self.get_items()
+            if len(history) > 10 and history[-1].get("role") == "assistant":
+                Summarising.made += 1
+                result = await Runner.run(agent(tools=[]), [*history, {"role": "user", "content": "Recap."}])
+                await self.clear_session()
+                summary = {"role": "system", "content": f"Conversation summary: {result.final_output}"}
+                await super().add_items([summary])
+
+    async def talk(person):
+        guide, session = agent(), Summarising(IDS[person])
+        for text in scenario.turns(person):
+            await Runner.run(guide, text, session=session)
+
+    scenario.run(talk)
+    assert Summarising.made >= 4
+    scenario.check(owner="openai-agents", ids=IDS, side_calls=Summarising.made)
 
 
 def test_an_explicit_id_wins_and_nothing_outlasts_the_run(scenario):

@@ -1,13 +1,23 @@
 import asyncio
 import contextlib
+import json
 
 import pytest
 
-from support.scenario import MEMORIES, MODEL, SYSTEM, opening_hours
+from support.scenario import (
+    MODEL,
+    SYSTEM,
+    opening_hours,
+    profile,
+    progress,
+    system_prompt,
+)
 
 pytest.importorskip("pipecat")
 
-from pipecat.frames.frames import EndFrame, LLMMessagesAppendFrame
+import httpx2
+from anthropic import AsyncAnthropic
+from pipecat.frames.frames import EndFrame, LLMMessagesAppendFrame, LLMUpdateSettingsFrame
 from pipecat.pipeline.pipeline import Pipeline
 from pipecat.pipeline.worker import PipelineWorker
 from pipecat.processors.aggregators.llm_context import LLMContext
@@ -16,8 +26,10 @@ from pipecat.processors.aggregators.llm_response_universal import (
     LLMContextAggregatorPair,
     LLMUserAggregatorParams,
 )
+from pipecat.services.anthropic.llm import AnthropicLLMService
 from pipecat.services.openai.llm import OpenAILLMService
 from pipecat.services.openai.responses.llm import OpenAIResponsesHttpLLMService
+from pipecat.turns.types import UserTurnSpeculation
 from pipecat.turns.user_turn_strategies import ExternalUserTurnStrategies
 from pipecat.utils.context.llm_context_summarization import LLMAutoContextSummarizationConfig
 from pipecat.workers.runner import WorkerRunner
@@ -38,9 +50,9 @@ tool.__name__ = "opening_hours"
 class Bot:
     """A real pipeline, with text in place of speech."""
 
-    def __init__(self, service=OpenAILLMService, system=SYSTEM, **assistant_options):
-        self.llm = service(
-            api_key="stand-in", settings=service.Settings(model=MODEL, system_instruction=system)
+    def __init__(self, service=OpenAILLMService, llm=None, **assistant_options):
+        self.llm = llm or service(
+            api_key="stand-in", settings=service.Settings(model=MODEL, system_instruction=SYSTEM)
         )
         self.user, self.assistant = LLMContextAggregatorPair(
             LLMContext(tools=[tool]),
@@ -71,18 +83,16 @@ class Bot:
 
 @pytest.mark.parametrize("service", [OpenAILLMService, OpenAIResponsesHttpLLMService])
 def test_a_pipeline_that_summarises_and_prompts_an_idle_caller(scenario, service):
-    def profile(person, _):
-        return ["\n".join(["## User profile", *MEMORIES[person]])]
-
     async def talk(person):
         bot = Bot(
             service,
-            f"{SYSTEM}\n\n{profile(person, 1)[0]}",
             enable_auto_context_summarization=True,
             auto_context_summarization_config=LLMAutoContextSummarizationConfig(max_unsummarized_messages=10),
         )
         async with bot.running():
             for turn, text in enumerate(scenario.turns(person), 1):
+                settings = service.Settings(system_instruction=system_prompt(person, turn))
+                await bot.worker.queue_frame(LLMUpdateSettingsFrame(delta=settings))
                 await bot.hear(text)
                 if turn == 6:
                     await bot.hear("Ask whether the caller is still there.", role="developer")
@@ -90,15 +100,13 @@ def test_a_pipeline_that_summarises_and_prompts_an_idle_caller(scenario, service
     scenario.run(talk)
     summaries = sum(not body.get("stream") for body in scenario.server.requests)
     assert summaries >= 2
-    scenario.check(owner="pipecat", memory=profile, side_calls=summaries)
+    scenario.check(owner="pipecat", memory=profile, state=progress, side_calls=summaries)
     calls = [call for kind in ("main", "side") for _, call in scenario.calls("mira", kind)]
     assert len({call["conversation.id"] for call in calls}) == 1
     assert any(call.get("history.summary_tokens") for call in calls)
 
 
 def test_a_speculative_reply_belongs_to_the_conversation(scenario):
-    from pipecat.turns.types import UserTurnSpeculation
-
     async def talk():
         async with Bot().running() as bot:
             await bot.hear("Hi")
@@ -109,3 +117,34 @@ def test_a_speculative_reply_belongs_to_the_conversation(scenario):
     asyncio.run(asyncio.wait_for(talk(), 60))
     first, second = scenario.telemetry.calls
     assert (second["conversation.id"], second["turn.index"]) == (first["conversation.id"], 2)
+
+
+def test_the_anthropic_service_is_followed_too(watch):
+    message = {
+        "id": "msg",
+        "type": "message",
+        "role": "assistant",
+        "model": "claude-haiku-4-5",
+        "content": [],
+    }
+    events = [
+        {"type": "message_start", "message": {**message, "usage": {"input_tokens": 90, "output_tokens": 0}}},
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
+        {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "Hello."}},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_stop"},
+    ]
+    stream = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+    transport = httpx2.MockTransport(lambda _: httpx2.Response(200, text=stream))
+
+    async def talk():
+        client = AsyncAnthropic(api_key="stand-in", http_client=httpx2.AsyncClient(transport=transport))
+        async with Bot(llm=AnthropicLLMService(api_key="stand-in", client=client)).running() as bot:
+            await bot.hear("Hi")
+            await bot.hear("And then?")
+
+    telemetry = watch()
+    asyncio.run(asyncio.wait_for(talk(), 60))
+    first, second = telemetry.calls
+    assert (second["conversation.id"], second["turn.index"]) == (first["conversation.id"], 2)
+    assert (second["conversation.source"], second["history.owner"]) == ("framework", "pipecat")

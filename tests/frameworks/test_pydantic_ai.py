@@ -1,6 +1,13 @@
 import pytest
 
-from support.scenario import MEMORIES, MODEL, PEOPLE, SYSTEM, opening_hours, state
+from support.scenario import (
+    MODEL,
+    PEOPLE,
+    SYSTEM,
+    opening_hours,
+    profile,
+    progress,
+)
 
 pytest.importorskip("pydantic_ai")
 
@@ -32,12 +39,6 @@ async def streamed(guide, text, **options):
 def test_a_trimmed_history_with_dynamic_instructions(scenario, run, api):
     def last_three_turns(messages):
         return messages[turn_starts(messages)[-3:][0] :]
-
-    def profile(person, _):
-        return ["\n".join(["## User profile", *MEMORIES[person]])]
-
-    def progress(person, turn):
-        return ["\n".join(["## Current state", *state(person, turn)])]
 
     ids = {}
 

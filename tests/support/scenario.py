@@ -78,6 +78,20 @@ def state(person, turn):
     )
 
 
+def profile(person, _turn):
+    """The memories under an ordinary heading."""
+    return ["\n".join(["## User profile", *MEMORIES[person]])]
+
+
+def progress(person, turn):
+    """The state under an ordinary heading."""
+    return ["\n".join(["## Current state", *state(person, turn)])]
+
+
+def system_prompt(person, turn):
+    return "\n\n".join([SYSTEM, *profile(person, turn), *progress(person, turn)])
+
+
 def opening_hours(place: str) -> str:
     """Give the opening hours of a place."""
     return f"The {place} is open from nine to five, and until eight on Fridays. Last entry is at four."

@@ -93,7 +93,7 @@ def _missing_package(error: BaseException | None, module: str) -> str | None:
     """Another package that the module needs, as for an extra that is not installed."""
     while error and not isinstance(error, ModuleNotFoundError):
         error = error.__context__
-    package = (error.name or "").partition(".")[0] if error else ""
+    package = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
     return package if package not in ("", module.partition(".")[0]) else None
 
 

@@ -1,10 +1,8 @@
 """AutoGen AgentChat: each agent's model context is a conversation."""
 
-from collections.abc import Callable
 from typing import Any
 
-from histwatch import _scope
-from histwatch._guard import Guard
+from histwatch._integrations.frameworks import lookup
 from histwatch._integrations.patching import Integration, Patch
 from histwatch._integrations.scoping import (
     Arguments,
@@ -19,7 +17,6 @@ from histwatch._model import Scope
 
 _OWNER = "autogen"
 _AGENT = "autogen_agentchat.agents"
-_READING = Guard("reading AutoGen's memories")
 
 
 @scoped
@@ -37,16 +34,7 @@ def _load_state(context: Any, _args: Arguments, _kwargs: Keywords) -> None:
     object_ids.pop(context, None)  # it may now hold someone else's conversation
 
 
-async def _recall(wrapped: Callable[..., Any], _: Any, args: Arguments, kwargs: Keywords) -> Any:
-    with _scope.side_call():
-        events = await wrapped(*args, **kwargs)
-    with _READING:
-        for event in events:
-            for memory in event.content:
-                if isinstance(memory.content, str):
-                    _scope.marks.add_returned(memory.content, "memory")
-    return events
-
+_recall = lookup("memory", lambda events: (memory.content for event in events for memory in event.content))
 
 INTEGRATION = Integration(
     name=_OWNER,

@@ -3,6 +3,7 @@
 import contextlib
 from typing import Any
 
+from histwatch import _scope
 from histwatch._integrations.patching import Integration, Patch
 from histwatch._integrations.scoping import Arguments, Keywords, as_side_call, run_scope, scoped
 from histwatch._model import Scope
@@ -13,20 +14,33 @@ _OWNER = "openai-agents"
 @scoped
 def _run(_runner: Any, _args: Arguments, kwargs: Keywords) -> Scope | None:
     session, session_id = kwargs.get("session"), None
+    if (
+        session is None and _scope.current().owner == _OWNER
+    ):  # started by a hook, or a session that summarises
+        return Scope(side=True)
     with contextlib.suppress(ValueError):  # a session that OpenAI holds has no id until its first run
         session_id = None if session is None else session.session_id
     return run_scope(_OWNER, session_id)
+
+
+@scoped
+def _model_call(*_: Any) -> Scope | None:
+    """In a session this is no side call, though after a handoff it can look like one on the wire."""
+    scope = _scope.current()
+    return Scope(side=False) if scope.owner == _OWNER and scope.source == "framework" else None
 
 
 INTEGRATION = Integration(
     name=_OWNER,
     distribution="openai-agents",
     patches=(
-        Patch("agents.run", "AgentRunner.run", _run),  # run_sync comes here too
-        Patch("agents.run", "AgentRunner.run_streamed", _run),  # its task inherits the scope
-        Patch("agents.guardrail", "InputGuardrail.run", as_side_call),
-        Patch("agents.guardrail", "OutputGuardrail.run", as_side_call),
-        Patch("agents.run_internal.tool_execution", "_invoke_function_tool_with_metadata", as_side_call),
+        Patch("agents", "run.AgentRunner.run", _run),  # run_sync comes here too
+        Patch("agents", "run.AgentRunner.run_streamed", _run),  # its task inherits the scope
+        Patch("agents", "OpenAIResponsesModel._fetch_response", _model_call),
+        Patch("agents", "OpenAIChatCompletionsModel._fetch_response", _model_call),
+        Patch("agents", "InputGuardrail.run", as_side_call),
+        Patch("agents", "OutputGuardrail.run", as_side_call),
+        Patch("agents", "run_internal.tool_execution._invoke_function_tool_with_metadata", as_side_call),
     ),
     unwatched=("RealtimeRunner, which opens its own WebSocket",),
 )

@@ -1,0 +1,27 @@
+"""The other tests import a framework and then instrument. This one does it the other way round."""
+
+import sys
+
+from support.processes import run
+
+PROGRAM = """
+import importlib, importlib.metadata, sys
+import histwatch
+from histwatch._integrations import integrations, patching
+
+histwatch.instrument(tokenizer="estimate")
+for integration in integrations():
+    if not any(importlib.metadata.distributions(name=integration.distribution)):
+        continue
+    for patch in integration.patches:
+        if not patch.optional:
+            importlib.import_module(patch.module)
+            print(patching.is_applied(patch), patch.module, patch.target)
+"""
+
+
+def test_every_installed_framework_is_patched_when_it_is_imported_later():
+    done = run(sys.executable, "-c", PROGRAM)
+    assert "True openai" in done.stdout
+    assert [line for line in done.stdout.splitlines() if not line.startswith("True")] == []
+    assert "histwatch" not in done.stderr
