@@ -62,7 +62,6 @@ class MetricSink:
     """Get one from `sink_for`."""
 
     def __init__(self, provider: MeterProvider) -> None:
-        self._provider = provider  # while it is held, its id cannot be another's
         self._capacity = 0  # of the live table; 0 while closed
         self._start_from_zero()
         meter = provider.get_meter(SCOPE)
@@ -219,20 +218,22 @@ def _histogram(meter: Meter, name: str, unit: str, description: str) -> Histogra
 
 # A meter keeps the first callbacks that it is given, for good, so a provider must get the same sink
 # again after uninstrument(). Those callbacks keep the sink alive for as long as the provider lives.
-_sinks: weakref.WeakValueDictionary[int, MetricSink] = weakref.WeakValueDictionary()
+_sinks: weakref.WeakKeyDictionary[MeterProvider, weakref.ref[MetricSink]] = weakref.WeakKeyDictionary()
 
 
 def sink_for(provider: MeterProvider) -> MetricSink:
-    sink = _sinks.get(id(provider))
+    sink = _sinks[provider]() if provider in _sinks else None
     if sink is None:
-        sink = _sinks[id(provider)] = MetricSink(provider)
+        sink = MetricSink(provider)
+        _sinks[provider] = weakref.ref(sink)
     return sink
 
 
 def _after_fork() -> None:
     """The parent goes on reporting its own calls."""
-    for sink in _sinks.values():
-        sink._start_from_zero()
+    for reference in _sinks.values():
+        if sink := reference():
+            sink._start_from_zero()
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,0 +1,184 @@
+"""examples/observability, against the real tools that `.ci/run alerts` installs."""
+
+import contextlib
+import json
+import os
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import urlencode, urlsplit
+
+import pytest
+import yaml
+
+from support.processes import EXAMPLES, eventually, fetch_json, free_port, run, serving
+from support.server import StandIn
+
+STACK = EXAMPLES / "observability"
+DASHBOARD = STACK / "grafana/dashboard.json"
+APP = Path(__file__).parent / "apps/scraped_chat.py"
+
+
+@pytest.fixture(scope="module")
+def tools():
+    if "E2E_ALERTS" not in os.environ:
+        stop = pytest.fail if os.environ.get("HISTWATCH_TEST_REQUIRE") == "1" else pytest.skip
+        stop("needs Prometheus, Alertmanager, Compose and Grafana's schema: run `.ci/run alerts`")
+    return Path(os.environ["E2E_ALERTS"])
+
+
+def load(name):
+    return yaml.safe_load((STACK / name).read_text())
+
+
+@contextlib.contextmanager
+def webhook():
+    """Its URL, and the alerts that it has been sent."""
+    alerts = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            alerts.extend(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["alerts"])
+            self.send_response(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", alerts
+        finally:
+            server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def stack(tools, tmp_path_factory):
+    """Two apps, a Prometheus with the shipped rules as they are, and an Alertmanager with a webhook."""
+    folder, programs = tmp_path_factory.mktemp("stack"), tools / "debian/usr/bin"
+    with contextlib.ExitStack() as running:
+
+        def start(*command, ready, **variables):
+            """`PORT` in the command stands for a free port. Returns the address."""
+            port = str(free_port())
+            command = [part.replace("PORT", port) if isinstance(part, str) else part for part in command]
+            address = f"127.0.0.1:{port}"
+            running.enter_context(
+                serving(*command, ready=f"http://{address}{ready}", cwd=folder, **variables)
+            )
+            return address
+
+        model = running.enter_context(StandIn())
+        python = tools / "venv/bin/python"
+        apps = {
+            job: start(python, APP, "PORT", *watermark, ready="/metrics", OPENAI_BASE_URL=model.url)
+            for job, watermark in {"keeps-everything": (), "compacts": (12_000,)}.items()
+        }
+        hook, delivered = running.enter_context(webhook())
+        routes = {
+            "route": {"receiver": "hook", "group_by": ["..."], "group_wait": "0s"},
+            "receivers": [{"name": "hook", "webhook_configs": [{"url": hook}]}],
+        }
+        (folder / "alertmanager.yml").write_text(yaml.dump(routes))
+        alertmanager = start(
+            programs / "prometheus-alertmanager",
+            *("--config.file=alertmanager.yml", "--storage.path=alertmanager"),
+            *("--web.listen-address=127.0.0.1:PORT", "--cluster.listen-address="),
+            ready="/-/ready",
+        )
+        config = {
+            "global": {"scrape_interval": "3s", "evaluation_interval": "1s"},
+            "rule_files": [str(STACK / "alerts.yml")],
+            "alerting": {"alertmanagers": [{"static_configs": [{"targets": [alertmanager]}]}]},
+            "scrape_configs": [
+                {"job_name": job, "static_configs": [{"targets": [address]}]} for job, address in apps.items()
+            ],
+        }
+        (folder / "prometheus.yml").write_text(yaml.dump(config))
+        prometheus = start(
+            programs / "prometheus",
+            *("--config.file=prometheus.yml", "--storage.tsdb.path=prometheus"),
+            "--web.listen-address=127.0.0.1:PORT",
+            ready="/-/ready",
+        )
+
+        def query(expression):
+            answer = fetch_json(f"http://{prometheus}/api/v1/query?{urlencode({'query': expression})}")
+            return [row for row in answer["data"]["result"] if row["value"][1] != "NaN"]
+
+        yield SimpleNamespace(query=query, delivered=delivered)
+
+
+def test_the_slope_alert_is_delivered_only_for_the_app_that_keeps_everything(stack):
+    [alert] = eventually(lambda: list(stack.delivered), seconds=180)
+    assert (alert["labels"]["alertname"], alert["labels"]["job"]) == (
+        "HistwatchSteepSlope",
+        "keeps-everything",
+    )
+    assert "watermark" in alert["annotations"]["action"]
+
+    # The other app was scraped, climbs as steeply and compacts, and no alert of its was even pending.
+    slope = (
+        'sum(histwatch_growth_slope_sum{job="compacts"}) / sum(histwatch_growth_slope_count{job="compacts"})'
+    )
+    assert stack.query(f"{slope} > 1000")
+    assert stack.query('histwatch_compactions_total{job="compacts"} > 0')
+    assert not stack.query('count_over_time(ALERTS{job="compacts"}[1h])')
+    assert not stack.query("histwatch_errors_total > 0")
+
+
+def test_every_query_of_the_dashboard_returns_data(stack):
+    panels = json.loads(DASHBOARD.read_text())["panels"]
+    for target in (target for panel in panels for target in panel["targets"]):
+        expression = target["expr"].replace("$job", ".+")
+        expression = expression.replace("$__rate_interval", "1m").replace("$__range", "1h")
+        assert eventually(lambda expression=expression: stack.query(expression)), expression
+
+
+def test_every_rule_has_a_firing_and_a_quiet_case_that_pass(tools):
+    cases = [case for test in load("alerts_test.yml")["tests"] for case in test["alert_rule_test"]]
+    rules = [rule["alert"] for rule in load("alerts.yml")["groups"][0]["rules"]]
+    assert {(case["alertname"], bool(case["exp_alerts"])) for case in cases} == {
+        (rule, fires) for rule in rules for fires in (True, False)
+    }
+    run(tools / "debian/usr/bin/promtool", "test", "rules", STACK / "alerts_test.yml")
+    run(tools / "debian/usr/bin/promtool", "check", "config", STACK / "prometheus.yml")
+
+
+def test_the_dashboard_fits_grafanas_schema(tools):
+    def type_check(dashboard, status):
+        source = tools / "npm/dashboard.ts"
+        source.write_text(
+            "import type { Dashboard } from '@grafana/schema';\n"
+            # JSON cannot name an enum's member, so any string that is one's value will do.
+            "type Json<T> = T extends string ? `${T}`\n"
+            "  : T extends object ? { [K in keyof T]: Json<T[K]> } : T;\n"
+            f"export const dashboard: Json<Dashboard> = {dashboard};\n"
+        )
+        options = ("--noEmit", "--strict", "--skipLibCheck", "--moduleResolution", "node")
+        return run(tools / "npm/node_modules/.bin/tsc", *options, source, cwd=tools / "npm", status=status)
+
+    type_check(DASHBOARD.read_text(), status=0)
+    assert "gridPoss" in type_check(DASHBOARD.read_text().replace("gridPos", "gridPoss"), status=2).stdout
+
+
+def test_compose_publishes_only_on_loopback_and_mounts_files_that_exist(tools):
+    parsed = run(tools / "conda/bin/docker-compose", "-f", STACK / "compose.yml", "config", "--format=json")
+    services = json.loads(parsed.stdout)["services"].values()
+    assert {port["host_ip"] for service in services for port in service["ports"]} == {"127.0.0.1"}
+    assert all(
+        Path(mount["source"]).is_file() for service in services for mount in service.get("volumes", ())
+    )
+
+
+def test_the_parts_of_the_stack_name_each_other():
+    services, collector = load("compose.yml")["services"], load("collector.yml")
+    for pipeline in collector["service"]["pipelines"].values():
+        assert all(set(names) <= set(collector[role]) for role, names in pipeline.items())
+    [scraped] = load("prometheus.yml")["scrape_configs"][0]["static_configs"][0]["targets"]
+    assert scraped == collector["exporters"]["prometheus"]["endpoint"].replace("0.0.0.0", "collector")
+    assert urlsplit(collector["exporters"]["otlp_http/jaeger"]["endpoint"]).hostname in services
+    for source in load("grafana/datasources.yml")["datasources"]:
+        url = urlsplit(source["url"])
+        assert services[url.hostname]["ports"][0].endswith(f":{url.port}")
+    folder = load("grafana/dashboards.yml")["providers"][0]["options"]["path"]
+    assert any(f":{folder}/" in mount for mount in services["grafana"]["volumes"])
