@@ -57,6 +57,13 @@ def test_an_agent_with_state_memory_blocks_and_fact_extraction(scenario):
 
     scenario.run(talk)
 
+    def state_sent(person, turn):
+        """The state wraps the user's message for one call only, so it is gone after a tool has run."""
+        first = (person, turn) not in begun
+        begun.add((person, turn))
+        return [f"Current state:\n{dict(enumerate(state(person, turn)))}"] if first else []
+
+    begun = set()
     extractions = sum(not body.get("tools") for body in chats(scenario))
     assert extractions >= 2
     scenario.check(
@@ -66,7 +73,7 @@ def test_an_agent_with_state_memory_blocks_and_fact_extraction(scenario):
         memory=lambda person, _: [
             "<memory>\n<known>\n" + "\n".join(MEMORIES[person]) + "\n</known>\n</memory>"
         ],
-        state=lambda person, turn: [f"Current state:\n{dict(enumerate(state(person, turn)))}"],
+        state=state_sent,
     )
     for person in PEOPLE:
         assert {call["conversation.id"] for _, call in scenario.calls(person, "side")} == {IDS[person]}

@@ -18,7 +18,7 @@ _PROSE = ("retrieval", "summary")  # kinds that run over several paragraphs
 _MARKDOWN = r"#{1,6}[ \t]{0,4}(?P<markdown>[^\n:：#][^\n:：]{0,119})(?:[:：]|(?=\n|\Z))"
 _BOXED = (
     r"(?:\*\*|[\[【]|[=-]{2,40} ?)(?P<boxed>\w[^\n:：*\]】=]{0,79}?)"
-    r"(?:】|(?:\*\*|\]| ?[=-]{2,40})[ \r]{0,4}(?=\n|\Z))"
+    r"(?:】|\](?= \w)|(?:\*\*|\]| ?[=-]{2,40})[ \r]{0,4}(?=\n|\Z))"
 )
 _LABELLED = r"(?P<label>[^\n:：.!?。]{1,120})[:：](?:\*\*)?"
 # Both run on "\n" + text: a literal start makes a search many times faster.
@@ -70,13 +70,12 @@ def find_sections(text: str, role: Role, own: Sequence[OwnHeading], wrapped: boo
     sections: list[Section] = []
     done = 0
     for heading in sorted(named):
-        asked = ask is not None and ask.start > heading.start
         if heading.start < done or heading.kind is None or heading.kind == "wrapper":
             continue
-        if heading.own or _is_credible(text, role, heading, asked):
+        if heading.own or _is_credible(text, role, heading, asked=ask is not None):
             levels = range(1, heading.level + 1) if heading.level < _LABEL else ()
-            closed = asked or any(last_at_level.get(level, 0) > heading.start for level in levels)
-            if end := _section_end(text, role, heading, headings, closed):
+            closers = [ask.start if ask else 0, *(last_at_level.get(level, 0) for level in levels)]
+            if end := _section_end(text, role, heading, headings, closed=max(closers) > heading.start):
                 sections.append(
                     Section(heading.kind, heading.start, end, "inferred" if heading.inferred else "marked")
                 )
@@ -140,6 +139,8 @@ def _is_credible(text: str, role: Role, heading: _Heading, asked: bool) -> bool:
             or asked
             or (not heading.start and bool(markers.SUMMARISES.search(heading.title)))
         )
+    if heading.kind == "state" and heading.inline and role == "system":
+        return True  # stages are often named by verbs: "Stage: confirm the order"
     opening = text[heading.body : heading.body + 200].lstrip(" \t\r\n*-•")
     if (heading.vague or heading.level < _LABEL or role == "user") and markers.INSTRUCTS.match(opening):
         return False

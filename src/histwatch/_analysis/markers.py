@@ -95,8 +95,8 @@ _TITLES: tuple[tuple[Kind, str], ...] = (
         f"|(?:facts|notes|information|info|details|context|profile|preferences|background) {_ABOUT}"
         f"|about th(?:e|is) {_WHO}|(?:known|remembered|stored|saved) (?:facts|preferences)"
         "|(?:what|things|facts) (?:(?:you|we|i) (?:already )?(?:know|remember|recall)|is known) about .{1,40}"
-        f"|(?:(?:summary|summaries|notes|context|memories) (?:of|from) {_WHICH})?{_EARLIER} "
-        "(?:conversation|chat|session|interaction|call|visit)s"
+        f"|(?:(?:{_WHO} )?(?:summary|summaries|notes|context|memories|information|facts|details)"
+        f" (?:of|from) {_WHICH})?{_EARLIER} (?:conversation|chat|session|interaction|call|visit)s"
         "|(?:用户|客户|顾客|会员|患者|学生)的?(?:画像|档案|资料|信息|偏好|背景|记忆)"
         "|(?:长期|历史|核心)?记忆(?:内容|信息)?"
         "|关于(?:该|这位)?(?:用户|客户)(?:的(?:记忆|信息))?",
@@ -116,7 +116,8 @@ _TITLES: tuple[tuple[Kind, str], ...] = (
     ),
     (
         "retrieval",
-        "context(?: (?:information|documents|passages))?|documents?|passages|excerpts|(?:web )?search results?"
+        "context(?: (?:information|documents|passages))?|documents?|passages|excerpts"
+        "|(?:web )?search results?"
         "|knowledge base(?: (?:results|articles|context|excerpts))?"
         "|(?:retrieved|relevant) (?:information|knowledge|content|docs|chunks|snippets|sources|articles)"
         "|(?:reference|source) (?:documents|materials?)"
@@ -127,7 +128,7 @@ _TITLES: tuple[tuple[Kind, str], ...] = (
 _TITLE = re.compile(
     f"{_WHICH}(?:相关的?|已知的)?(?:"
     + "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _TITLES)
-    + ")(?: so far| to date| until now|如下)?"
+    + ")(?: so far| to date| until now| earlier|如下)?"
 )
 # A sentence that introduces a title, and the purpose that may follow it.
 _LEAD_IN = re.compile(
@@ -137,7 +138,7 @@ _LEAD_IN = re.compile(
     r"(?: (?:to (?!date)|that |which |you (?:can|may|have) |when ).*)?"
     r"|(?:以下是|下面是|这是)(?P<chinese>.+)"
 )
-_NOT_WORDS = re.compile(r"[(（][^()（）]*[)）]|[\W_]+|(?<=[a-z])(?=[A-Z])")
+_NOT_WORDS = re.compile(r" ?[(（][^()（）]*[)）]|[\W_]+|(?<=[a-z])(?=[A-Z])")
 
 # The label that an app puts before the user's own words.
 ASKS = re.compile(
@@ -148,7 +149,8 @@ ASKS = re.compile(
 )
 # How a line of instructions starts, and the titles that such lines stand under.
 INSTRUCTS = re.compile(
-    r"(?:you(?:r| are|'re| have| can| may| must| should| will| need)|always|never|do not|don't|please"
+    r"(?:you(?:r| are(?! (?:talking|speaking|chatting) )| have| can| may| must| should| will| need)"
+    r"|(?:always|never)(?! \w{1,20}[^\Wsu]s\b)|do not|don't|please|verify|check|confirm"  # not "Always flies"
     r"|use|using|answer|respond|reply|be|keep|when|whenever|if|only|make sure|ensure|remember|refer"
     r"|based on|given the|ask|help|follow|save|store|update|track|call|avoid|greet|continue)(?= [^:=])"
     r"|important:|请|你(?:是|可以|应|必须|需要|有|的任务)|不要|务必|如果|根据|基于|始终",
@@ -173,7 +175,8 @@ class Title(NamedTuple):
 
 def read_title(text: str) -> Title | None:
     """What a heading, label or tag name announces."""
-    words = " ".join(_NOT_WORDS.sub(" ", text).lower().split())
+    plain = " " in text and text.isascii() and text.replace(" ", "").isalpha()  # spares the slow pattern
+    words = " ".join((text if plain else _NOT_WORDS.sub(" ", text)).lower().split())
     if lead_in := _LEAD_IN.fullmatch(words):
         words = lead_in["english"] or lead_in["chinese"]
     if not (found := _TITLE.fullmatch(words)):

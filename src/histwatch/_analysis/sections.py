@@ -59,7 +59,9 @@ class Splitter:
         return _layered(claims, len(text)) if claims else ()
 
     def _by_markers(self, text: str, role: Role) -> list[Section]:
-        structured = ":" in text or "\n" in text or "：" in text or "【" in text or self._headings
+        structured = (
+            ":" in text or "\n" in text or "：" in text or text.startswith(("[", "【")) or self._headings
+        )
         tagged = "<" in text and "</" in text
         if not (structured or tagged or len(text) < _LONGEST_NOTICE):
             return []
