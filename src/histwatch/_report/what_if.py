@@ -17,10 +17,9 @@ from histwatch.history._window import Window
 
 _SMALLEST_CACHED = 1_024  # OpenAI and Anthropic cache no shorter prefix
 _PER_MESSAGE = 4
-# Measured on what the compactor writes for the airline conversations of tau-bench.
-_REFERENCE_TOKENS = 58
-_SUMMARY_TAG_TOKENS = 14
-_SUMMARISER_PROMPT_TOKENS = 70
+_REFERENCE_TOKENS = 58  # the mean masked result in the airline conversations of tau-bench
+_SUMMARY_TAG_TOKENS = 14  # the summary's message, when empty
+_SUMMARISER_PROMPT_TOKENS = 70  # the summariser's request, less the transcript
 # The length that `openai_summarizer` asks for, in tokens.
 _SUMMARY_SHARE, _SHORTEST_SUMMARY, _LONGEST_SUMMARY = 1 / 6, 40, 500
 

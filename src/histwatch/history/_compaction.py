@@ -10,7 +10,7 @@ from histwatch.history._memo import Memo
 from histwatch.history._sizing import Sized
 from histwatch.history._transcript import SummaryError, Transcript
 
-_RETRY_AFTER_MESSAGES = 2 * _folding.FEWEST_TURNS
+_RETRY_AFTER_MESSAGES = 20  # in a tool loop, where no turn ends
 
 
 class Compacted(NamedTuple):
@@ -44,10 +44,8 @@ class Compaction:
         draft = self._draft
         if _folding.masking_sufficed(draft.tokens, draft.floor, self._watermark):
             return
-        failed_at = draft.progress.failed_at
-        # The same history again is a retry that the app asks for.
-        if failed_at is not None and 0 < len(self._sized.messages) - failed_at < _RETRY_AFTER_MESSAGES:
-            self._problems.append("The summariser failed lately, and will be tried again in a turn or two.")
+        if self._failed_lately():
+            self._problems.append("The summariser failed lately, and will be tried again within three turns.")
             return
         self._positions = draft.to_fold(self._watermark)
         self.transcript = draft.transcript(self._positions, piece_tokens)
@@ -60,13 +58,15 @@ class Compaction:
         self._tell("The summariser", error)
         draft = self._draft
         draft.progress = draft.progress._replace(failed_at=len(self._sized.messages))
-        returned = draft.parsed_messages()  # an app that keeps the result will come back with these
-        self._memo.remember(returned, Progress(failed_at=len(returned)))
 
     def result(self) -> Compacted:
         draft, tokens = self._draft, self._draft.tokens
         if draft.progress != self._recalled:
             self._memo.remember(self._sized.messages, draft.progress)
+            if draft.progress.failed_at is not None:  # an app that keeps the result comes back with that
+                returned = draft.parsed_messages()
+                since = len(self._sized.messages) - draft.progress.failed_at
+                self._memo.remember(returned, Progress(failed_at=max(len(returned) - since, 0)))
         if tokens > self._watermark:
             cause = "" if self._problems else " Too little of it is old history that can be compacted."
             self._problems.append(
@@ -75,6 +75,13 @@ class Compaction:
         return Compacted(
             draft.messages(), self._sized.total, tokens, " ".join(self._problems) or None, self._error
         )
+
+    def _failed_lately(self) -> bool:
+        """The same history again is a retry that the app asks for."""
+        failed_at = self._draft.progress.failed_at
+        since = [] if failed_at is None else self._sized.messages[failed_at:]
+        turns = sum(message.role == "user" for message in since)
+        return 0 < len(since) < _RETRY_AFTER_MESSAGES and turns < _folding.FEWEST_TURNS
 
     def _tell(self, who: str, error: Exception) -> None:
         """Another's exception is named but not quoted, since its message may hold a prompt."""

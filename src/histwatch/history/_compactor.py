@@ -1,11 +1,10 @@
 """Keep a conversation under a watermark by masking and summarising, and carry it over to the next."""
 
-import asyncio
 import inspect
 import os
 import re
-from collections.abc import Iterable, MutableMapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
+from typing import Any, TypeVar
 
 from histwatch._scope import side_call
 from histwatch._settings import Settings
@@ -23,12 +22,12 @@ from histwatch.history._sizing import (
     ready_counter,
     required_limit,
 )
-from histwatch.history._store import SQLiteStore
 from histwatch.history._summarizer import Summarize
 from histwatch.history._transcript import Transcript
 from histwatch.history._trim import Pin, pins
 from histwatch.history._wire import check_arguments, to_request
 
+_T = TypeVar("_T")
 NamedFacts = Iterable[str | re.Pattern[str]]
 
 _PIECE_SHARE = 0.8  # of the budget; the rest is for the summariser's prompt and the summary so far
@@ -57,7 +56,11 @@ class Compactor:
     ) -> None:
         if summarize is not None and not callable(summarize):
             raise TypeError(f"summarize must be a function or None, not {type(summarize).__name__}")
-        self.store = SQLiteStore(store) if isinstance(store, str | os.PathLike) else store
+        if isinstance(store, str | os.PathLike):
+            from histwatch.history._store import SQLiteStore  # some Pythons are built without sqlite3
+
+            store = SQLiteStore(store)
+        self.store = store
         self._model, self._summarize = model, summarize
         self._watermark = Settings().updated(watermark=watermark).watermark
         self._memo = Memo()
@@ -97,7 +100,7 @@ class Compactor:
         **request: Any,
     ) -> Compacted:
         """As `compact`, without blocking the event loop."""
-        job = await asyncio.to_thread(self._begin, list(messages), facts, tools, pin, request)
+        job = await _in_thread(self._begin, list(messages), facts, tools, pin, request)
         try:
             job.summarised(await self._arun(job.transcript))
         except Exception as error:
@@ -121,8 +124,8 @@ class Compactor:
 
     async def asave(self, key: str, messages: Sequence[Any], *, facts: NamedFacts = ()) -> None:
         """As `save`, without blocking the event loop."""
-        transcript, sized = await asyncio.to_thread(self._whole, list(messages))
-        await asyncio.to_thread(self._keep, key, await self._arun(transcript), _listed(facts), sized)
+        transcript, sized = await _in_thread(self._whole, list(messages))
+        await _in_thread(self._keep, key, await self._arun(transcript), _listed(facts), sized)
 
     def resume(self, key: str, messages: Sequence[Any], **request: Any) -> list[Any]:
         """The messages, with the summary saved under this key, if any, as memory after the system prompt."""
@@ -139,7 +142,7 @@ class Compactor:
 
     async def aresume(self, key: str, messages: Sequence[Any], **request: Any) -> list[Any]:
         """As `resume`, without blocking the event loop."""
-        return await asyncio.to_thread(self.resume, key, list(messages), **request)
+        return await _in_thread(self.resume, key, list(messages), **request)
 
     def _begin(
         self,
@@ -204,9 +207,15 @@ class Compactor:
         for text in transcript:
             assert self._summarize
             with side_call():
-                summary = await asyncio.to_thread(self._summarize, text)  # in case it is sync
+                summary = await _in_thread(self._summarize, text)  # in case it is sync
                 transcript.take(await summary if inspect.isawaitable(summary) else summary)
         return transcript.summary
+
+
+async def _in_thread(function: Callable[..., _T], /, *args: Any, **kwargs: Any) -> _T:
+    import asyncio  # slow to import, and a sync app never needs it
+
+    return await asyncio.to_thread(function, *args, **kwargs)
 
 
 def _summary_key(key: str) -> str:

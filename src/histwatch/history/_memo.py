@@ -8,7 +8,7 @@ from histwatch._model import Message
 from histwatch.history._draft import Progress
 from histwatch.history._notes import SUMMARY
 
-_MAX_REMEMBERED = 10_000
+_MAX_REMEMBERED = 2_000  # the latest compactions, at a few kilobytes each
 
 
 class Memo:
