@@ -1,0 +1,45 @@
+"""Made-up but varied text, and a real openai client whose HTTP endpoint answers from memory."""
+
+import importlib
+import random
+import re
+from pydoc_data.topics import topics
+
+import openai
+
+MODEL = "gpt-4.1-mini"
+httpx = importlib.import_module("httpx2" if int(openai.__version__.split(".")[0]) >= 3 else "httpx")
+
+# Python's own manual has the long tail of words that real text has; a short word list would flatter caches.
+_WORDS = re.findall(r"[A-Za-z][a-z]*[.,]?", " ".join(topics.values()))
+
+
+def text(rng: random.Random, words: int = 85) -> str:
+    """About 100 tokens."""
+    return " ".join(rng.choices(_WORDS, k=words))
+
+
+def history(rng: random.Random, messages: int) -> list[dict[str, str]]:
+    roles = ["system", *(["user", "assistant"] * messages)[: (messages - 1) | 1]]
+    return [{"role": role, "content": text(rng)} for role in roles]
+
+
+class Model:
+    def __init__(self) -> None:
+        transport = httpx.MockTransport(lambda request: self.response)
+        self.client = openai.OpenAI(
+            api_key="unused",
+            base_url="http://model.invalid/v1",
+            http_client=httpx.Client(transport=transport),
+        )
+
+    def will_say(self, answer: str, input_tokens: int) -> None:
+        choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": answer}}
+        usage = {"prompt_tokens": input_tokens, "completion_tokens": 100, "total_tokens": input_tokens + 100}
+        body = {"id": "c", "object": "chat.completion", "created": 1, "model": MODEL}
+        self.response = httpx.Response(200, json=body | {"choices": [choice], "usage": usage})
+
+    def will_stream(self) -> None:
+        self.response = httpx.Response(
+            200, headers={"content-type": "text/event-stream"}, content=iter([b""])
+        )
