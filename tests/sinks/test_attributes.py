@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from histwatch._analysis.findings import FIXES
@@ -71,6 +73,12 @@ def test_no_name_is_the_prefix_of_another():
 def test_a_finding_whose_event_was_dropped_still_has_its_fix():
     finding = from_attributes(to_attributes(FULL), 0, 0).findings[0]
     assert (finding.code, finding.fix) == ("large_block", FIXES["large_block"])
+
+
+def test_events_that_came_over_zipkin_keep_their_evidence():
+    events = [{"event": json.dumps({"histwatch.finding": to_event(finding)})} for finding in FULL.findings]
+    events.append({"event": events[0]["event"][:40]})
+    assert from_attributes(to_attributes(FULL), 0, 0, events).findings == FULL.findings
 
 
 @pytest.mark.parametrize("value", ["many", "nan", "inf", -1, 1.5, True, None, [1]])

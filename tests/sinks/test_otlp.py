@@ -9,9 +9,9 @@ from opentelemetry import metrics, trace
 from histwatch._settings import Settings
 from histwatch._sinks import otlp
 from histwatch._sinks.metrics import BUCKETS
-from support.sink_inputs import FULL, emit
 from support.otlp import Receiver, values
 from support.processes import run
+from support.sink_inputs import FULL, emit
 
 TESTS = Path(__file__).parents[1]
 

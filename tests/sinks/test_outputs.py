@@ -8,9 +8,9 @@ from opentelemetry.sdk.trace import SpanProcessor
 from histwatch._settings import Settings
 from histwatch._sinks import outputs as outputs_module
 from histwatch._sinks.outputs import describe
-from support.sink_inputs import BARE, FULL, REQUEST, emit
 from support.otlp import Receiver
 from support.processes import eventually
+from support.sink_inputs import BARE, FULL, REQUEST, emit
 from support.telemetry import Telemetry
 
 

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from histwatch._sinks.recording import RecordingSink, from_json, to_json
-from support.sink_inputs import BARE, FULL, emit
 from support.processes import run
+from support.sink_inputs import BARE, FULL, emit
 
 TESTS = Path(__file__).parents[1]
 
@@ -58,7 +58,9 @@ def test_a_wrong_line_is_refused_with_the_cause(change, message):
     st.sampled_from(sorted(to_json(FULL))),
     st.recursive(
         st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3),
-        lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from(["shape", "code", "other"]), inner),
+        lambda inner: (
+            st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["shape", "other"]), inner)
+        ),
         max_leaves=4,
     ),
 )

@@ -1,6 +1,8 @@
 """The span's attributes and events, each name spelled once: CallRecord -> attributes, and back."""
 
+import contextlib
 import functools
+import json
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -231,8 +233,17 @@ def _is_true(value: object) -> bool:
     return value in (True, "true", "True")
 
 
+def _unpacked(event: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Over Zipkin an event becomes one string of JSON, which Jaeger files under `event`."""
+    packed = event.get("event")
+    if isinstance(packed, str) and packed.startswith(f'{{"{FINDING_EVENT}": {{'):
+        with contextlib.suppress(ValueError, TypeError, RecursionError):  # such as one cut to a length limit
+            return dict(json.loads(packed)[FINDING_EVENT])
+    return event
+
+
 def _read_findings(attributes: Mapping[str, Any], events: Iterable[Mapping[str, Any]]) -> list[Any]:
-    details = {str(event.get("code")): event for event in events}
+    details = {str(event.get("code")): event for event in map(_unpacked, events)}
     findings = []
     for name, value in attributes.items():
         if name.startswith(FINDING_PREFIX) and _is_true(value):

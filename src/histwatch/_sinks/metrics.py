@@ -230,7 +230,8 @@ def sink_for(provider: MeterProvider) -> MetricSink:
 
 
 def _after_fork() -> None:
-    """The parent goes on reporting its own calls."""
+    """The parent goes on reporting its own calls and failures."""
+    _guard.failures.clear()
     for reference in _sinks.values():
         if sink := reference():
             sink._start_from_zero()

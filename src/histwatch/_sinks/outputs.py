@@ -76,12 +76,12 @@ class _Telemetry:
         self._forget_private_providers()
 
     def _forget_private_providers(self) -> None:
-        self._pid = os.getpid()
         self._lock = threading.RLock()
         self._private: PrivateProviders | None = None
         self._private_tracer: TracerProvider | None = None
         self._private_meter: MeterProvider | None = None
         self._chosen: tuple[TracerProvider | None, MeterProvider | None] | None = None
+        self._pid = os.getpid()  # last, or another thread could still use the parent's providers
 
     def configure(
         self, settings: Settings, tracer_provider: TracerProvider | None, meter_provider: MeterProvider | None
