@@ -4,6 +4,7 @@ import sys
 
 import openai
 import pytest
+import tiktoken
 
 from histwatch.history import count_tokens
 from support.histories import CHAT, FORMATS, MODEL, conversation
@@ -17,7 +18,9 @@ REQUESTS = {
     },
     "responses": {"input": "Hi", "instructions": "You plan trips.", "tools": [{"type": "function", **FIND}]},
 }
-FIRST_COUNT = "from histwatch import history; print(history.count_tokens(input='zqxj ' * 99, model='gpt-4o'))"
+FIRST_COUNT = (
+    "from histwatch import history; print(history.count_tokens(input='用户画像' * 99, model='gpt-4'))"
+)
 
 
 @pytest.mark.parametrize("api", REQUESTS)
@@ -44,7 +47,8 @@ def first_count(code=FIRST_COUNT, **environment):
 
 
 def test_the_first_count_of_a_process_uses_the_cached_vocabulary():
-    assert first_count() == count_tokens(input="zqxj " * 99, model=MODEL)
+    framing = 7
+    assert first_count() == len(tiktoken.get_encoding("cl100k_base").encode("用户画像" * 99)) + framing
 
 
 def test_a_download_that_hangs_gives_an_estimate(tmp_path):

@@ -27,6 +27,7 @@ _ASSUMPTIONS = (
     "This compares sizes and prices. It says nothing of the quality of the answers.",
     "Every policy is assumed to get the recorded replies and tool calls; nothing masked is fetched back.",
     "The window is history.trim, masking is a Compactor with no summariser, and summarising masks first.",
+    "A peak can pass the watermark, since the prompt, the newest question and its newest results stay.",
     f"A summary is a sixth of what it replaces, from {_SHORTEST_SUMMARY} to {_LONGEST_SUMMARY} tokens, and "
     "is written by the same model. Those calls are counted; recorded side calls and failed calls are not.",
     f"A prefix of {_SMALLEST_CACHED:,} tokens or more that is unchanged since the last call is "

@@ -1,10 +1,11 @@
 """The size of a request, message by message, and the budget that it should keep to."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from histwatch import _recorder
-from histwatch._model import Limit, Message, Request
+from histwatch._model import Api, Limit, Message, Request
 from histwatch._settings import Settings
 from histwatch._tokens import limits, vocabulary
 from histwatch._tokens.counter import Counter, count_request, counter_for
@@ -12,6 +13,8 @@ from histwatch.history._wire import to_request
 
 _SHARE_OF_WINDOW = 0.8
 _SHARE_OF_WINDOW_IF_ROUGH = 0.6  # another vocabulary can take half as many tokens again
+
+_SECOND_VOCABULARY_WAIT_S = 3.0  # ample to read it from disk
 
 _MAX_REMEMBERED_SIZES = 20_000
 _sizes: dict[tuple[Counter, int], int] = {}  # by hash: no text is kept
@@ -54,8 +57,17 @@ def ready_counter(request: Request) -> Counter:
     """With the vocabulary if that is on disk. A download gets a moment, then goes on in the background."""
     tokenizer = current_settings().tokenizer
     if tokenizer == "auto":
-        vocabulary.preload()
+        _await_vocabulary(request.model, request.api)
     return counter_for(request.model, request.api, tokenizer)
+
+
+@lru_cache(maxsize=256)
+def _await_vocabulary(model: str, api: Api) -> None:
+    """Once for each model. An older one has a second vocabulary, which asking for its counter starts."""
+    vocabulary.preload()
+    counter_for(model, api)
+    if vocabulary.loaded(vocabulary.O200K):
+        vocabulary.wait(_SECOND_VOCABULARY_WAIT_S)
 
 
 def measure(request: Request, counter: Counter) -> Sized:
