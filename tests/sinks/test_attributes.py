@@ -10,7 +10,7 @@ from support.sink_inputs import BARE, FULL
 
 def read_back(record, convert=lambda value: value):
     def converted(values):
-        return {name: convert(value) for name, value in values.items()}
+        return {name: convert(value) for name, value in sorted(values.items())}  # as Jaeger does
 
     events = [converted(to_event(finding)) for finding in record.findings]
     return from_attributes(converted(to_attributes(record)), record.started_ns, record.duration_ns, events)

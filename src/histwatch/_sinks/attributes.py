@@ -56,6 +56,7 @@ STATUS = "histwatch.status"
 FINDING_EVENT = "histwatch.finding"  # its attributes are the fields of Finding
 FINDING_PREFIX = f"{FINDING_EVENT}."
 
+_URGENCY = {code: rank for rank, code in enumerate(FIXES)}
 _BARS = "▁▂▃▄▅▆▇█"
 _BLOCK = re.compile(r"#(\d{1,18}) (\w{1,20})(?:\((.{0,200}?)\))? (\d{1,18})(?:; |$)")
 
@@ -257,4 +258,5 @@ def _read_findings(attributes: Mapping[str, Any], events: Iterable[Mapping[str, 
                     "first": _is_true(event.get("first", True)),
                 }
             )
-    return findings
+    # Most urgent first again: Jaeger sorts tags by name.
+    return sorted(findings, key=lambda finding: _URGENCY.get(finding["code"], len(_URGENCY)))
