@@ -1,3 +1,4 @@
+import gc
 from typing import NamedTuple
 
 import openai
@@ -28,6 +29,14 @@ class Calls(list):
     def only(self):
         (call,) = self
         return call
+
+
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """A test's `gc.collect()` need not walk every library that has been imported."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from support.transport import MESSAGES, Provider, messages_events
+from support.transport import MESSAGES, Provider, messages_events, messages_reply
 
 anthropic = pytest.importorskip("anthropic")
 
@@ -83,6 +83,17 @@ def test_the_clients_own_span_is_the_same_with_us_as_without(provider, watch):
     )
     assert without == with_us and with_us["gen_ai.usage.output_tokens"] == 7
     assert len(ours.calls) == 1
+
+
+def test_a_cloud_client_is_seen_with_its_model_and_provider(provider, calls):
+    provider.reply = messages_reply()
+    http = provider.client()._client
+    client = anthropic.AnthropicVertex(
+        region="us-east5", project_id="p", access_token="none", http_client=http
+    )
+    client.messages.create(**ASK)
+    record = calls.only.record
+    assert (record.provider, record.model, record.input_tokens) == ("gcp.vertex_ai", "claude-test", 41)
 
 
 def test_retries_are_one_call(provider, calls):

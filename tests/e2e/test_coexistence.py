@@ -45,6 +45,7 @@ def observe(peer, first):
     from support.transport import MESSAGES, Provider
 
     telemetry, provider = Telemetry(), Provider(openai)
+    provider.fresh_ids = True  # Traceloop makes no second span for a response id that it has seen
     tools = [histwatch.instrument, importlib.import_module(PEERS[peer]).OpenAIInstrumentor().instrument]
     for instrument in tools if first == "histwatch" else reversed(tools):
         instrument(tracer_provider=telemetry.tracer_provider)

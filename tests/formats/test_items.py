@@ -22,6 +22,7 @@ def text(words, kind="text"):
         ({"role": "user", "content": [text("a"), text("b")]}, Message("user", "a\nb")),
         ({"role": "assistant", "content": [text("a"), text("b")]}, Message("assistant", "ab")),
         ({"role": "assistant", "content": None, "refusal": "No."}, Message("assistant", "No.")),
+        ({"role": "assistant", "content": "<think>Hm</think>\nSo"}, Message("assistant", "So", opaque=True)),
         ({"role": "assistant", "audio": {"id": "a1"}}, Message("assistant", opaque=True)),
         ({"role": "assistant", "tool_calls": [CHAT_CALL]}, Message("assistant", tool_calls=(CALL,))),
         (ChatCompletionMessage(role="assistant", tool_calls=[CHAT_CALL]), Message("assistant", "", (CALL,))),
@@ -70,6 +71,10 @@ def test_media_is_never_read_as_text(part, media):
         ),
         ({"type": "reasoning", "summary": [text("Hm", "summary_text")]}, Message("reasoning", opaque=True)),
         ({"type": "web_search_call", "id": "ws1"}, Message("assistant", opaque=True)),
+        (
+            {"type": "tool_search_call", "call_id": "t", "execution": "server"},
+            Message("assistant", opaque=True),
+        ),
         ({"type": "item_reference", "id": "msg_1"}, Message("assistant", opaque=True)),
     ],
 )

@@ -29,6 +29,11 @@ def test_a_stream_gives_the_same_reply_as_a_whole_body(wire):
     assert (whole.input_tokens, whole.output_tokens) == (41, 7)
 
 
+def test_streamed_inline_reasoning_is_no_part_of_the_text():
+    chunks = [chat_chunk({"content": piece}) for piece in ("<think>", "Hm", "</think>", "\n\nSo")]
+    assert streamed(chat, chunks).messages == (Message("assistant", "So", opaque=True),)
+
+
 def test_streamed_parallel_tool_calls_are_joined_by_index():
     pieces = [
         {"index": 0, "id": "a", "function": {"name": "f", "arguments": '{"x"'}},

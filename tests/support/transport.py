@@ -114,6 +114,7 @@ class Provider:
         self.reply = self.events = None
         self.refusals = []  # statuses and bodies to send first
         self.headers = {}
+        self.fresh_ids = False
         self.bodies = []
         self.pieces_sent = self.hanging = self.closed = 0
 
@@ -138,6 +139,8 @@ class Provider:
         else:
             kind, script = "application/json", reply() if self.reply is None else self.reply
             pieces = [script if script is HANG or isinstance(script, bytes) else json.dumps(script).encode()]
+        if self.fresh_ids:
+            pieces = [piece.replace(b"resp_1", b"resp_%d" % len(self.bodies)) for piece in pieces]
         body = type("Body", (_Body, self.httpx.SyncByteStream, self.httpx.AsyncByteStream), {})(self, pieces)
         return self.httpx.Response(200, stream=body, headers={"content-type": kind} | self.headers)
 

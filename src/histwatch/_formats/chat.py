@@ -1,30 +1,41 @@
 """OpenAI's chat completions, and the many servers that speak them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from histwatch._formats import content, endings, usage
-from histwatch._formats.content import ROLES
+from histwatch._formats.content import ROLES, THINKING
 from histwatch._formats.values import UNKNOWN_MODEL, count, elements, fields, json_text, name, string
-from histwatch._model import Message, Reply, Request, ToolCall, ToolResult
+from histwatch._model import Message, Reply, Request, Role, ToolCall, ToolResult
 
 
 def parse_item(item: Any) -> Message:
     if type(item) is dict and len(item) == 2:
         role, text = item.get("role"), item.get("content")
-        if type(text) is str and role in ("user", "assistant", "system"):
+        if type(text) is str and role in ("user", "assistant", "system") and not text.startswith(THINKING):
             return Message(ROLES[role], text)
     item = fields(item)
-    role, author = content.role_of(item), name(item.get("name"))
+    return _message(content.role_of(item), item)
+
+
+def _message(role: Role, item: Mapping[str, Any]) -> Message:
+    author = name(item["name"]) if "name" in item else None
     text, media, opaque = content.read(item.get("content") or item.get("refusal"), role)
     if role == "tool":
         # The retired function calling has no ids: a call and its result share only a name.
         result = ToolResult(string(item.get("tool_call_id")) or author or "", text)
         return Message(role, "", (), (result,), media, author, opaque)
-    calls = tuple(map(_tool_call, elements(item.get("tool_calls"))))
-    if not calls and (function := fields(item.get("function_call"))):
-        calls = (_tool_call({"id": function.get("name"), "function": function}),)
+    calls = tuple(map(_tool_call, _calls_in(item)))
     return Message(role, text, calls, (), media, author, opaque or bool(item.get("audio")))
+
+
+def _calls_in(message: Mapping[str, Any]) -> Sequence[object]:
+    calls, function = message.get("tool_calls"), message.get("function_call")
+    return (
+        [{"id": fields(function).get("name"), "function": function}]
+        if function and not calls
+        else elements(calls)
+    )
 
 
 def _tool_call(value: object) -> ToolCall:
@@ -59,7 +70,7 @@ def parse_reply(body: Any) -> Reply:
     choices = [fields(choice) for choice in elements(body.get("choices"))]
     message = fields(choices[0].get("message")) if choices else None
     reply = Reply(
-        (parse_item({**message, "role": "assistant"}),) if message else (),
+        (_message("assistant", message),) if message else (),
         name(body.get("model")),
         name(body.get("id")),
         *usage.inclusive(body.get("usage")),
@@ -83,16 +94,18 @@ class Events:
         self._error: object = None
 
     def feed(self, event: Any) -> bool:
-        try:  # nearly every chunk is a client's model that holds some text and nothing else
-            chunk = event.__dict__
-            (choice,) = chunk["choices"]
-            choice = choice.__dict__
-            delta = choice["delta"].__dict__
-            if (
-                type(text := delta["content"]) is str
-                and self._text
-                and not (chunk["usage"] or choice["finish_reason"] or choice["index"] or delta["tool_calls"])
-            ):
+        try:  # nearly every chunk holds some text and nothing else
+            if type(event) is dict:
+                chunk = event
+                (choice,) = chunk["choices"]
+                delta = choice["delta"]
+            else:
+                chunk = event.__dict__
+                (choice,) = chunk["choices"]
+                choice = choice.__dict__
+                delta = choice["delta"].__dict__
+            more = chunk.get("usage") or choice["finish_reason"] or choice["index"] or delta.get("tool_calls")
+            if type(text := delta["content"]) is str and self._text and not more:
                 self._text.append(text)
                 return False
         except (AttributeError, KeyError, TypeError, ValueError):
@@ -114,11 +127,8 @@ class Events:
 
     def add(self, delta: Mapping[str, Any]) -> None:
         if said := delta.get("content") or delta.get("refusal"):
-            self._text.append(content.read(said, "assistant").text)
-        calls = elements(delta.get("tool_calls"))
-        if function := fields(delta.get("function_call")):
-            calls = [{"id": function.get("name"), "function": function}]
-        for call in calls:
+            self._text.append(string(said) or content.read(said, "assistant").text)
+        for call in _calls_in(delta):
             piece, index = _tool_call(call), count(fields(call).get("index"))
             call_id, tool, arguments = self._calls.get(index) or ("", "", [])
             if piece.name and piece.id and call_id and piece.id != call_id:  # Gemini gives all one index
@@ -129,9 +139,10 @@ class Events:
 
     def reply(self) -> Reply:
         calls = tuple(ToolCall(id_, tool, "".join(pieces)) for id_, tool, pieces in self._calls.values())
-        message = Message("assistant", "".join(self._text), calls)
+        text, _, opaque = content.read("".join(self._text), "assistant")
+        message = Message("assistant", text, calls, opaque=opaque)
         reply = Reply(
-            (message,) if message.text or calls or self._reason else (),
+            (message,) if self._text or calls or self._reason else (),
             self._model,
             self._id,
             *self._usage,

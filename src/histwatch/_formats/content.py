@@ -16,6 +16,8 @@ ROLES: dict[str, Role] = {
     "function": "tool",
 }
 
+THINKING = "<think>"
+
 # By a part's type, the field that holds its text.
 _TEXT = {
     "text": "text",
@@ -54,6 +56,9 @@ def role_of(item: Mapping[str, Any]) -> Role:
 
 
 def read(content: object, role: Role) -> Content:
+    if isinstance(content, str) and role == "assistant" and content.startswith(THINKING):
+        # Open models reason inline. Chat templates, and many apps, drop that when it is sent back.
+        return Content(content.partition("</think>")[2].lstrip(), opaque=True)
     if content is None or isinstance(content, str):
         return Content(content or "")
     texts, media, opaque = [], [], False

@@ -17,7 +17,7 @@ def parse_item(item: Any) -> Message:
         return chat.parse_item(item)
     if kind == "reasoning":
         return Message("reasoning", opaque=True)
-    call_id = string(item.get("call_id"))
+    call_id = "" if item.get("execution") == "server" else string(item.get("call_id"))
     if call_id and kind.endswith("_call"):  # a tool that the app runs, and must answer
         given = item.get("arguments") or item.get("input") or item.get("action") or item.get("operation")
         call = ToolCall(call_id, name(item.get("name")) or _tool_of(kind), json_text(given))

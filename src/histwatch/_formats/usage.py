@@ -22,12 +22,13 @@ def inclusive(value: object) -> Usage:
     output = count(_first(usage, "completion_tokens", "output_tokens"))
     if not total:  # servers that do not count send zeros
         return Usage(None, output or None)
-    sent = fields(_first(usage, "prompt_tokens_details", "input_tokens_details", "input_token_details"))
-    made = fields(_first(usage, "completion_tokens_details", "output_tokens_details", "output_token_details"))
-    cached = _first(sent, "cached_tokens", "cache_read")
+    sent = usage.get("prompt_tokens_details") or usage.get("input_tokens_details")
+    made = usage.get("completion_tokens_details") or usage.get("output_tokens_details")
+    cached = _first(fields(sent or usage.get("input_token_details")), "cached_tokens", "cache_read")
     if cached is None:  # DeepSeek, Mistral, Together
         cached = _first(usage, "prompt_cache_hit_tokens", "num_cached_tokens", "cached_tokens")
-    return Usage(total, output, count(cached), count(_first(made, "reasoning_tokens", "reasoning")))
+    reasoning = _first(fields(made or usage.get("output_token_details")), "reasoning_tokens", "reasoning")
+    return Usage(total, output, count(cached), count(reasoning))
 
 
 def additive(value: object) -> Usage:

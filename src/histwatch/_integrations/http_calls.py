@@ -89,6 +89,8 @@ def _body(options: Any) -> Any:
 
 def _follow(call: Call, wire: ModuleType, result: Any) -> None:
     try:
+        while type(result) is not result.__class__:  # another instrumentor's proxy
+            result = result.__wrapped__
         kind = type(result)
         if hasattr(kind, "__stream__"):
             streams.watch_events(result, call, wire.Events())

@@ -4,7 +4,6 @@ A stream ends in many ways: read to its end, failed, cancelled, closed, or dropp
 and the first wins. Nothing here refers back to the stream, so it is freed as soon as it would be without us.
 """
 
-import contextlib
 import json
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -168,15 +167,17 @@ def watch_response(response: Any, call: Call, events: Events, parse_reply: Calla
 
 
 def _read_body(body: bytes, events: Events, parse_reply: Callable[[Any], Reply]) -> Reply:
-    if body.lstrip().startswith(b"{"):
-        return parse_reply(_decoded(body))
-    for line in body.splitlines():
-        if line.startswith(b"data:"):
-            events.feed(_decoded(line[len(b"data:") :]))
+    text = body.decode(errors="replace")
+    if text.lstrip().startswith("{"):
+        return parse_reply(_decoded(text))
+    for line in text.split("\n"):
+        if line.startswith("data:"):
+            events.feed(_decoded(line[len("data:") :]))
     return events.reply()
 
 
-def _decoded(data: bytes) -> object:
-    with contextlib.suppress(ValueError, RecursionError):  # "[DONE]", or the app stopped reading halfway
-        return json.loads(data)
-    return None
+def _decoded(text: str) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):  # "[DONE]", or the app stopped reading halfway
+        return None
