@@ -1,6 +1,7 @@
 import asyncio
 import copy
 import gzip
+import importlib.util
 import json
 
 import openai
@@ -16,7 +17,9 @@ from support.transport import MESSAGES, chat_chunk, chat_reply
 ASK = {"model": "gpt-4o", "messages": MESSAGES}
 SAID = "Gate 4 is past the bakery."
 OVERFLOW = {"error": {"message": "This model's maximum context length is 8192 tokens."}}
-needs_responses = pytest.mark.skipif(not hasattr(openai.resources, "Responses"), reason="openai is too old")
+needs_responses = pytest.mark.skipif(
+    not importlib.util.find_spec("openai.resources.responses"), reason="openai is too old"
+)
 
 
 class Gate(pydantic.BaseModel):
