@@ -9,12 +9,27 @@ _unique = count()
 
 def fingerprint(value: object) -> int:
     """Equal for equal JSON-like values with their keys in the same order. Strings cache their hashes."""
+    return hash(hashable(value))
+
+
+def hashable(value: object) -> str | int:
+    """Plain text, however it is wrapped, as itself; anything else as its hash."""
     try:
-        return _hash_of(value) if type(value) in NESTED else hash(value)
+        return _reduced(value) if type(value) in NESTED else hash(value)
     except (TypeError, RecursionError):  # not plain data, or it holds itself: never taken for another
         return next(_unique)
 
 
-def _hash_of(nested: Any) -> int:
-    values = nested.values() if type(nested) is dict else nested
-    return hash(tuple([_hash_of(value) if type(value) in NESTED else value for value in values]))
+def _reduced(nested: Any) -> str | int:
+    # Apps move a cache breakpoint along on every call, and wrap text in a block to carry it. It is no edit.
+    if type(nested) is list:
+        if len(nested) == 1 and type(nested[0]) is dict:
+            return _reduced(nested[0])
+        values = nested
+    elif nested.get("type") == "text" and type(text := nested.get("text")) is str:
+        return text
+    elif "cache_control" in nested:
+        values = [value for key, value in nested.items() if key != "cache_control"]
+    else:
+        values = nested.values()
+    return hash(tuple([_reduced(value) if type(value) in NESTED else value for value in values]))

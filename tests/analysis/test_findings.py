@@ -38,8 +38,8 @@ def inserting(message):
     return lambda history: [*history[:-1], message(), history[-1]]
 
 
-def with_large_result():
-    talked = chat().talk(4)
+def with_large_result(*policy, turns_before=4):
+    talked = chat(*policy).talk(turns_before)
     talked.use_tool(size=3_000)
     return talked
 
@@ -79,6 +79,9 @@ FAULTS = [
         "duplicated_history",
         lambda: chat(lambda h: [*h[:-1], user("\n".join(m["content"] for m in h))]).talk(4),
     ),
+    ("duplicated_history", lambda: chat(lambda h: [*h, h[-1]]).talk(4)),
+    ("large_block", lambda: with_large_result(window(7))),
+    ("large_block", lambda: with_large_result(turns_before=0)),
     ("compaction_missing", lambda: chat(watermark=300).talk(12)),
     ("compaction_missing", lambda: in_a_tool_loop(watermark=1_000)),
     ("compaction_late", lambda: chat(summarising(20)).talk(12, size=490)),
@@ -104,6 +107,16 @@ HEALTHY = {
     "a clock at the end of the prompt": lambda: chat(
         head=lambda t: [system(f"{RULES}\nTime: 9:{t:02}")]
     ).talk(8),
+    "version numbers that leave a window": lambda: giving_a_code(window(5), "I use python3.12 and gpt-4o."),
+    "code with the same first line": lambda: chat(
+        lambda h: [*h[:-1], user(f"from sklearn.model_selection import train_test_split\n{words(60)}")]
+    ).talk(6),
+    "a clock in a one-paragraph prompt": lambda: chat(
+        head=lambda t: [system(f"{STAGES[0]} at 9:{t:02}")]
+    ).talk(6),
+    "documents under a short instruction": lambda: chat(
+        head=lambda _: [system(f"{SYSTEM['content']}\n\n{words(520)}")]
+    ).talk(5),
     "one handoff": lambda: chat(head=lambda turn: [system(STAGES[turn > 3])]).talk(8),
     "a denser vocabulary": lambda: chat(usage=lambda m: round(0.7 * billed(m))).talk(12, size=50),
     "an instruction that lasts one call": lambda: chat(
@@ -159,6 +172,20 @@ def test_tool_pairs_are_checked_in_the_responses_and_anthropic_formats(whole):
     ):
         record = Worker().analyzer.analyse(request, Reply())
         assert [finding.code for finding in record.findings] == ["broken_tool_pair"] * (not whole)
+
+
+def test_a_cache_breakpoint_that_moves_is_no_edit():
+    def with_breakpoint(message):
+        block = {"type": "text", "text": message["content"], "cache_control": {"type": "ephemeral"}}
+        return {**message, "content": [block]}
+
+    worker, history = Worker(), []
+    for _ in range(7):
+        history.append(user())
+        sent = [with_breakpoint(m) if m in history[-3::2] else m for m in history]
+        history.append(assistant(1_100))
+        request = anthropic.parse_request({"model": "m", "messages": sent})
+        assert worker.analyzer.analyse(request, Reply((anthropic.parse_item(history[-1]),))).findings == ()
 
 
 def test_a_user_who_repeats_a_short_answer_raises_nothing():

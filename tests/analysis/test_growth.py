@@ -78,6 +78,33 @@ def test_a_compaction_that_stops_running_is_linear_again():
     assert chat.last.forecast
 
 
+def test_one_deleted_exchange_does_not_end_the_countdown():
+    chat = Chat(Worker(limit=3_500)).talk(20)
+    del chat.history[4:6]
+    chat.talk(6)
+    assert (chat.last.growth.shape, bool(chat.last.forecast)) == ("linear", True)
+    assert chat.last.growth.per_turn == pytest.approx(48, abs=3)
+
+
+def test_dropping_less_than_is_added_is_not_flat():
+    chat = Chat(Worker(watermark=500))
+    for turn in range(45):
+        if turn > 10 and turn % 3 == 0:
+            del chat.history[:2]
+        chat.say()
+    assert chat.last.growth.per_turn == pytest.approx(32, abs=4)
+    assert "compaction_missing" in chat.findings
+
+
+def test_documents_that_last_one_turn_are_not_growth():
+    chat = Chat(Worker())
+    for size in (900, 300, 1_500, 300, 900, 1_500, 300):
+        question = words(20)
+        chat.say(f"{words(size)}\n\n{question}")
+        chat.history[-2] = user(question)
+    assert chat.last.growth.per_turn == pytest.approx(48, abs=10)
+
+
 def test_masking_much_at_once_is_a_compaction():
     chat = Chat(Worker())
     for _ in range(4):

@@ -38,6 +38,7 @@ POLICIES = {
     "head and tail": lambda history: history[:2] + window(3)(history) if len(history) > 8 else history,
     "summary": summarising(9),
     "unmarked summary": summarising(9, label=""),
+    "summary by the assistant": lambda h: [assistant(), *window(4)(h)] if len(h) > 9 else h,
     "masking": masking,
     "tool calls removed": without_finished_tool_calls,
 }
@@ -164,6 +165,14 @@ def test_a_summary_that_replaces_everything_is_joined_through_its_summariser():
     assert (after.turn, after.call, after.growth.shape, len(chat.ids)) == (6, 6, "sawtooth", 1)
 
 
+def test_a_stock_reply_to_each_summary_is_no_edit():
+    def fold(history):
+        return [*summarising(8, keep=1)(history)[:1], assistant("Understood."), history[-1]]
+
+    chat = Chat(Worker(), lambda history: fold(history) if len(history) > 8 else history, id="a").talk(14)
+    assert chat.turns == list(range(1, 15))
+
+
 def test_a_history_flattened_into_one_message_is_history():
     worker, lines, records = Worker(), [], []
     for _ in range(5):
@@ -232,7 +241,88 @@ def test_eviction_leaves_nothing_in_the_index():
     assert len(worker.analyzer._store._by_link) <= 16
 
 
+@pytest.mark.parametrize(
+    "written_by_the_app", [[assistant(GREETING)], [user(), assistant(), user(), assistant()]]
+)
+def test_users_who_share_a_greeting_or_examples_and_a_starter_button_stay_apart(written_by_the_app):
+    worker = Worker()
+    chats = [Chat(worker, head=lambda _: [SYSTEM, *written_by_the_app]) for _ in range(3)]
+    for chat in chats:
+        chat.say(
+            "Which plants will flower in the shade of a north wall, and are also safe for cats and dogs?"
+        )
+    for chat in chats * 3:
+        chat.say()
+    assert [len(chat.ids) for chat in chats] == [1, 1, 1]
+    assert len(set.union(*[chat.ids for chat in chats])) == 3
+
+
+@pytest.mark.parametrize("id", [None, "a"])
+@pytest.mark.parametrize(
+    "last", [user("Answer in under fifty words, and in English."), assistant("Adviser:")]
+)
+def test_a_reminder_or_prefill_that_is_never_stored_is_no_turn_and_no_drop(last, id):
+    worker, history, records = Worker(), [], []
+    for _ in range(6):
+        question, answer = user(), assistant()
+        records.append(worker.send([SYSTEM, *history, question, last], answer, id=id))
+        history += [
+            question,
+            assistant(f"Adviser: {answer['content']}") if last["role"] == "assistant" else answer,
+        ]
+    assert [(r.turn, r.call, r.compaction) for r in records] == [(n, n, None) for n in range(1, 7)]
+    assert len({record.conversation_id for record in records}) == 1
+
+
+def test_a_note_on_each_step_of_a_tool_loop_is_no_turn():
+    worker, history, turns = Worker(), [user()], []
+    for step in range(6):
+        call = tool_call()
+        turns.append(
+            worker.send([SYSTEM, *history, user(f"This is step {step} of 50.")], call, tools=TOOLS).turn
+        )
+        history += [call, tool_result(call)]
+    assert turns == [1] * 6
+
+
+def test_a_turn_is_unknown_once_other_workers_have_replaced_the_whole_window():
+    here = Worker()
+    chat = Chat(here, window(3), id="a").talk(3)
+    chat.worker = Worker()
+    chat.talk(4)
+    chat.policy, chat.worker = window(4), here
+    assert chat.say().turn is None
+
+
 class TestSideCalls:
+    def test_a_router_that_reads_the_history_is_found_out(self):
+        chat, routed = Chat(Worker(), head=lambda _, text=words(700): [system(text)], id="a", tools=TOOLS), []
+        for _ in range(6):
+            question = user()
+            asked = [system("Pick billing or sales."), *chat.history, question]
+            routed.append(chat.worker.send(asked, assistant("billing"), id="a"))
+            chat.say(question["content"])
+        assert [record.kind for record in routed[2:]] == ["side"] * 4
+        assert (chat.last.turn, chat.last.growth.part, chat.findings) == (6, "history", set())
+
+    def test_a_guard_in_an_app_with_no_system_prompt_is_found_out(self):
+        chat = Chat(Worker(), head=lambda _: [], id="a")
+        for _ in range(5):
+            chat.say()
+            chat.worker.send([user(f"Is this safe? {words(9)}")], assistant("yes"), id="a")
+        assert chat.turns == [1, 2, 3, 4, 5]
+
+    @pytest.mark.parametrize(
+        "persona",
+        [
+            "You are a chat assistant who helps people compare lawn mowers.",
+            "Keep the conversation light and summarise key points.",
+            "你是一个聊天助手，帮助用户改写文章。",
+        ],
+    )
+    def test_a_persona_with_the_same_words_is_not_one(self, persona):
+        assert Chat(Worker(), head=lambda _: [system(persona)]).talk(3).turns == [1, 2, 3]
+
     @pytest.mark.parametrize(
         "ask",
         [

@@ -75,6 +75,20 @@ def test_going_back_to_an_earlier_response_goes_back_to_its_turn():
     assert (record.turn, record.compaction) == (3, None)
 
 
+def test_what_a_hosted_search_found_is_not_growth():
+    worker, items = Worker(), []
+    for turn in range(8):
+        items.append(user())
+        searched, answer = turn % 3 == 1, Message("assistant", words(20))
+        request = responses.parse_request({"model": MODEL, "input": items, "tools": [{"type": "web_search"}]})
+        output = (*[responses.parse_item({"type": "web_search_call"})] * searched, answer)
+        record = worker.analyzer.analyse(
+            request, Reply(output, input_tokens=billed(items) + 8_000 * searched)
+        )
+        items.append({"role": "assistant", "content": answer.text})
+    assert record.growth.per_call == pytest.approx(48, abs=3)
+
+
 def test_a_realtime_session_is_not_split():
     worker, request = Worker(), responses.parse_request({"model": MODEL, "input": [user()]})
     request = request._replace(api="realtime", server_conversation="sess_1")

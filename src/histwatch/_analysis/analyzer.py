@@ -19,7 +19,7 @@ from histwatch._analysis.progress import Progress, progress
 from histwatch._analysis.prompt import Prompt
 from histwatch._analysis.quotes import quote_of
 from histwatch._analysis.sections import Splitter
-from histwatch._analysis.side_calls import is_side_call
+from histwatch._analysis.side_calls import is_side_call, reconsider
 from histwatch._analysis.store import Conversation, Store
 from histwatch._analysis.track import Track, Trail
 from histwatch._model import (
@@ -91,7 +91,7 @@ class Analyzer:
         else:
             moved = progress(seen, tokens, calibration)
             turn, call, trend = moved.turn, moved.call, moved.trend
-            shape, per_call, calls_per_turn = trend.visible_shape(), trend.per_call, _calls_per_turn(moved)
+            shape, per_call, calls_per_turn = trend.shape, trend.per_call, _calls_per_turn(moved)
             climbs = shape in ("linear", "step") and (per_call or 0) >= 1
             if limit and (climbs or shape == "unknown"):
                 ahead = forecast(limit.room(request.max_output) - total, trend, calls_per_turn)
@@ -166,10 +166,13 @@ class Analyzer:
     ) -> tuple[Observation, bool]:
         """The call set against the conversation's last, and whether it is a side call."""
         request, aside = prompt.request, conversation.aside
+        if side is None:
+            reconsider(conversation, prompt)
+            side = prompt.head_digest in conversation.side_heads or None
         held = bool(request.previous_response_id or request.server_conversation)
         track = None if side else conversation.track
         head, edit = self._heads.follow(prompt, track)
-        if side is None and edit.swapped and aside.length and _continues_tool_loop(aside, prompt):
+        if side is None and edit.foreign and aside.length and _continues_tool_loop(aside, prompt):
             side = True
         if side or held or track is None:
             ledger, change = advance(aside if side else _NO_LEDGER, _NO_ANSWER, prompt, True)
@@ -178,7 +181,7 @@ class Analyzer:
         else:
             ledger, change = advance(track.ledger, track.answer, prompt, (track.turn or 0) <= 1)
         if side is None:
-            side = not held and is_side_call(prompt, track, change, edit.swapped)
+            side = not held and is_side_call(prompt, track, change, edit.foreign)
         if side:
             alone = HeadState(head.head, head.head.lines)
             return Observation(prompt, reply, None, alone, NO_EDIT, ledger, change, held), True
@@ -232,6 +235,8 @@ class Analyzer:
                 largest,
                 bool(prompt.request.tools),
             )
+            doubtful = not held and (seen.head_change.foreign or not change.related)
+            conversation.earlier = before if doubtful else None
             self._store.save(
                 conversation, track, _NO_LEDGER, linking.links_of(track, conversation.summary_link)
             )

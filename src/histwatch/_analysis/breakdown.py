@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from histwatch._analysis.calibration import Calibration
-from histwatch._analysis.entries import REPLY, USER, Entry, Tally
+from histwatch._analysis.entries import REPLY, RESULT, Entry, Tally
 from histwatch._model import Basis, Parts
 
 _TOOL_PREAMBLE = 700  # the most that a provider is known to add when tools are present (Claude: 640)
@@ -17,8 +17,8 @@ def current_input(body_end: Sequence[Entry]) -> tuple[int, int]:
             break
         tally = entry.tally
         retrieved += tally.retrieval
-        if entry.kind == USER:
-            own += tally.tokens - tally.state - tally.memory - tally.retrieval - tally.summary
+        if entry.kind <= RESULT:
+            own += tally.own()
     return own, retrieved
 
 

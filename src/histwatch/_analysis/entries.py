@@ -25,11 +25,15 @@ class Tally(NamedTuple):
     inferred: int = 0
     snapshots: int = 0  # messages that hold state or memory
 
+    def own(self) -> int:
+        """The tokens that are in no share: what was simply said."""
+        return self.tokens - sum(self[1:7])
+
 
 class Entry(NamedTuple):
     fingerprint: int  # of the wire item: any edit changes it
     key: int  # of what was said: it survives masking, wrapping and reformatting
-    echo: int  # of its first long line, which repeats when a block is pasted in again; 0 for none
+    echo: int  # of its opening, which repeats when a block is pasted in again; 0 for none
     kind: int
     tally: Tally
 
@@ -50,11 +54,11 @@ def unpack(rows: bytes) -> list[Entry]:
 
 
 def last_keys(rows: bytes, count: int) -> tuple[int, ...]:
-    """The keys that the dialogue ends with, newest first."""
+    """The keys that the dialogue ends with, newest first. A prefill is passed over."""
     keys: list[int] = []
     for offset in range(len(rows) - ROW_BYTES, -1, -ROW_BYTES):
         key, kind = _KEY_AND_KIND.unpack_from(rows, offset)
-        if kind <= RESULT:
+        if kind <= RESULT and (kind != REPLY or offset < len(rows) - ROW_BYTES):
             keys.append(key)
             if len(keys) == count:
                 break

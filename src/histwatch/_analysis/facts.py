@@ -12,7 +12,8 @@ _MAX_CHARS = 2_000  # a longer message is a pasted document, not something that 
 _MAX_SEARCHED_CHARS = 200_000  # of each message
 _CLUE = re.compile(r"[0-9@]")
 _WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9_@.+-]{4,}")
-_FACT = re.compile(r"[^@]+@[^@]+\.[a-z]+|[^0-9]*[0-9].*")
+# An address, four digits, or a code in capitals: "python3.12" and "gpt-4o" are none of these.
+_FACT = re.compile(r"[^@]+@[^@]+\.[A-Za-z]+|(?:[^0-9]*[0-9]){4}.*|(?=.*[0-9])[A-Z0-9]+")
 # Dates, amounts with a unit and ranges are restated in other forms, so their absence proves nothing.
 _LOOSE = re.compile(r"\d{4}-\d\d-\d\d.*|\d+(\.\d+)?-?[a-z-]+|\d{1,4}[.-]\d{1,4}|.{,4}")
 _STREET = re.compile(r"\b\d{1,5} (?:[A-Z][a-z]+ ){1,3}(?:St|Ave|Road|Rd|Lane|Drive|Boulevard|Blvd)")
@@ -62,7 +63,7 @@ def _facts_in(text: str) -> Iterator[int]:
     if not _CLUE.search(text):
         return
     for match in _WORD.findall(text):
-        word = match[:100].rstrip(".-").lower()
+        word = match[:100].rstrip(".-")
         if not word.isalpha() and _FACT.fullmatch(word) and not _LOOSE.fullmatch(word):
-            yield hash(word)
+            yield hash(word.lower())
     yield from map(hash, _STREET.findall(text))

@@ -7,7 +7,7 @@ from histwatch._analysis.largest import block_at
 from histwatch._analysis.observation import Observation, Tokens
 from histwatch._analysis.progress import Progress
 from histwatch._analysis.repetition import pile
-from histwatch._analysis.track import Streaks
+from histwatch._analysis.track import Streaks, Track
 from histwatch._model import Forecast, Limit
 
 FIXES = {
@@ -28,12 +28,13 @@ FIXES = {
     "cache_busting": "Put what changes at the end of the prompt, and drop history seldom and deep.",
 }
 
+BOUNDED = ("sawtooth", "flat")
 NEAR_LIMIT = 0.8
 _LATE = 0.9
 _UNBOUNDED_CALLS = 50
 _CACHEABLE = 1_024  # the shortest prefix that providers cache
 _LARGE_BLOCK = 2_000
-_LARGE_TIMES_MEDIAN = 10
+_LARGE_TIMES_USUAL = 10
 _LARGE_PROMPT = 500
 # An app may compact only between turns, after seeing the usage. A new turn adds 3 to this, any other call 1.
 _OVER_WATERMARK = 7
@@ -50,9 +51,9 @@ def follow_streaks(seen: Observation, tokens: Tokens, moved: Progress, watermark
     before = seen.before
     if before is None:
         return Streaks()
-    over, uncached, plateau, summaries, swaps, swap_tokens = before.streaks
+    over, uncached, plateau, summaries, swaps, swap_tokens, head_age = before.streaks
     size, trend = tokens.size, before.trend
-    passed = watermark and size.total > watermark and not moved.drop
+    passed = watermark and size.total > watermark and not (moved.drop and moved.trend.shape in BOUNDED)
     over = over + (3 if moved.new_turns else 1) if passed else 0
     if _uncached(seen) > _CACHEABLE:
         uncached += 1
@@ -66,13 +67,14 @@ def follow_streaks(seen: Observation, tokens: Tokens, moved: Progress, watermark
         and sum(size.counted) > sum(before.size.counted) + 50
     )
     if moved.drop and moved.drop.summarised and moved.drop.messages:
-        soon = (
-            trend.last_drop and trend.turns_since_drop + moved.new_turns <= 1 and trend.calls_since_drop < 4
-        )
+        soon = trend.bound and trend.turns_since_drop + moved.new_turns <= 1 and trend.calls_since_drop < 4
         summaries = summaries + 1 if soon else max(summaries - 1, 1) if trend.calls_since_drop < 2 else 1
-    if seen.head_change.swapped and seen.head.head.tally.system >= _LARGE_PROMPT:
+    edit = seen.head_change
+    # What changes on every call under the same opening is documents, not stages.
+    if edit.swapped and (edit.foreign or head_age) and seen.head.head.tally.system >= _LARGE_PROMPT:
         swaps, swap_tokens = swaps + 1, swap_tokens + size.total - tokens.parts.current
-    return Streaks(over, uncached, plateau + 1 if stalled else 0, summaries, swaps, swap_tokens)
+    head_age = 0 if edit.swapped else head_age + (moved.new_turns > 0)
+    return Streaks(over, uncached, plateau + 1 if stalled else 0, summaries, swaps, swap_tokens, head_age)
 
 
 def compaction_is_missing(streaks: Streaks) -> bool:
@@ -146,7 +148,7 @@ def _of_the_window(
 
 
 def _of_the_content(seen: Observation, tokens: Tokens, moved: Progress) -> Iterator[tuple[str, str]]:
-    prompt, added, body, edit = seen.prompt, seen.change.added, seen.ledger.tally, seen.head_change
+    added, body, edit = seen.change.added, seen.ledger.tally, seen.head_change
     if body.pairing and not seen.held:
         yield (
             "broken_tool_pair",
@@ -178,18 +180,28 @@ def _of_the_content(seen: Observation, tokens: Tokens, moved: Progress) -> Itera
                 f"({edit.piled_tokens:,} tokens)."
             ),
         )
-    if (moved.step or 0) >= _LARGE_BLOCK and seen.before and (steps := sorted(seen.before.trend.steps)):
-        usual = max(steps[len(steps) // 2], 1)
-        size, position = max((e.tally.tokens, i) for i, e in enumerate(added, len(prompt.body) - len(added)))
-        if size >= max(_LARGE_BLOCK, _LARGE_TIMES_MEDIAN * usual):
-            block = block_at(prompt, position, size)
-            whose = f"{block.role}, {block.tool}" if block.tool else block.role
-            yield (
-                "large_block",
-                (
-                    f"Message {block.position} ({whose}) has {size:,} tokens, where a call usually adds {usual:,}."
-                ),
-            )
+    if (
+        seen.before
+        and added
+        and body.tokens >= _LARGE_BLOCK
+        and (evidence := _large_block(seen, seen.before))
+    ):
+        yield "large_block", evidence
+
+
+def _large_block(seen: Observation, before: Track) -> str | None:
+    change, start = seen.change, len(seen.prompt.body) - len(seen.change.added)
+    size, position = max([(e.tally.tokens - e.tally.retrieval, i) for i, e in enumerate(change.added, start)])
+    if size < _LARGE_BLOCK or change.rewrote_tail or not change.related:
+        return None
+    steps = sorted(before.trend.steps)
+    usual = steps[len(steps) // 2] if steps and not before.trend.sliding else 0
+    usual = max(usual, 2 * before.ledger.tally.tokens // max(before.ledger.length, 1), 1)
+    if size < _LARGE_TIMES_USUAL * usual:
+        return None
+    block = block_at(seen.prompt, position, size)
+    whose = f"{block.role}, {block.tool}" if block.tool else block.role
+    return f"Message {block.position} ({whose}) has {size:,} tokens, where a call usually adds {usual:,}."
 
 
 def _of_the_edits(seen: Observation, moved: Progress, streaks: Streaks) -> Iterator[tuple[str, str]]:

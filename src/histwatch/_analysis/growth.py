@@ -14,6 +14,8 @@ _STEP_TIMES_MEDIAN = 8
 _STEP_SHARE = 0.4  # of all growth
 _STEP_TOKENS = 500  # a smaller addition is no big block, however terse the chat
 _OUTGROWN = 1.5  # times the size at which a drop last came: whatever dropped it has stopped
+_IDLE_TURNS = 4  # a window that lets this many turns pile up has stopped sliding
+_HEAD_RISES = 7  # a window bounds nothing if the system prompt beside it keeps climbing
 _GROWING_PARTS = ("system", "history", "state", "memory", "retrieval", "tool_schemas")
 
 
@@ -21,7 +23,7 @@ class Size(NamedTuple):
     """One call's input, in the terms that the next is compared with."""
 
     total: int
-    reported: bool
+    reported: bool  # by the provider, and fit to compare
     counted: Parts  # before calibration
     passing: int  # counted tokens that are replaced rather than kept: schemas and this turn's documents
     unexplained: int  # the last reported total, less our calibrated count of it
@@ -45,20 +47,16 @@ class Trend(NamedTuple):
     per_call: float | None = None
     part: str | None = None
     curve: tuple[int, ...] = ()
-    steps: tuple[int, ...] = ()  # growth per call since the last drop, newest first
+    steps: tuple[int, ...] = ()  # growth per call since the last compaction, newest first
     turn_starts: int = 0  # a bit for each step, set where it began a turn; the newest is lowest
     grown: int = 0
     biggest: int = 0
     base: Parts = Parts()  # counted parts where these steps began
-    last_drop: Drop | None = None
+    bound: Drop | None = None  # the last compaction, or a sliding window's first drop
+    sliding: bool = False
     calls_since_drop: int = 0
     turns_since_drop: int = 0
-
-    def visible_shape(self) -> Shape:
-        """A window bounds nothing if the system prompt beside it climbs on every call."""
-        if self.shape == "flat" and sum([step > 0 for step in self.steps[:8]]) >= 7:
-            return "linear"
-        return self.shape
+    head_rises: int = 0  # calls running on which the head grew
 
     def calls_per_turn(self) -> float | None:
         turns = self.turn_starts.bit_count()
@@ -68,48 +66,63 @@ class Trend(NamedTuple):
 def grow(
     trend: Trend, size: Size, new_steps: Sequence[tuple[int, bool]], head_growth: int, messages: int
 ) -> Trend:
-    """After a call that dropped nothing. Each new step is its tokens, and whether it began a turn."""
-    shape, per_call, part, curve, steps, starts, grown, biggest, base, drop, calls, turns = trend
-    if drop and size.total > _OUTGROWN * drop.tokens_before and messages >= _OUTGROWN * drop.messages_before:
-        shape, drop = "linear", None
-    for tokens, began_turn in new_steps:
-        # A window's dialogue comes and goes; only its head can still grow.
-        step = head_growth if shape == "flat" else tokens
+    """After a call that compacted nothing. Each new step is its tokens, and whether it began a turn."""
+    shape, per_call, part, curve, steps, starts, grown, biggest, base, bound, sliding, calls, turns, rises = (
+        trend
+    )
+    curve = (*curve[1 - _CURVE_KEPT :], size.total)
+    for step, began_turn in new_steps:
         steps, starts = (step, *steps[: _STEPS_KEPT - 1]), (starts << 1 | began_turn) % (1 << _STEPS_KEPT)
         grown, biggest = grown + step, max(biggest, step)
         calls, turns = calls + 1, turns + began_turn
+        rises = rises + 1 if head_growth > 0 else 0 if began_turn else rises
     if new_steps:
-        ordered = sorted(steps)
-        median = ordered[(len(ordered) - 1) // 2]
-        stepped = biggest >= max(_STEP_TIMES_MEDIAN * median, _STEP_SHARE * grown, _STEP_TOKENS)
-        per_call = max(weighted_mean(without_lone_block(steps)), 0.0)
-        part = _fastest_part(size.counted, base, shape == "flat") if per_call >= 1 else None
-        if shape not in ("sawtooth", "flat") and len(steps) > 1:
-            shape = "step" if stepped and not _recurs(ordered) else "linear"
-    curve = (*curve[1 - _CURVE_KEPT :], size.total)
-    return Trend(shape, per_call, part, curve, steps, starts, grown, biggest, base, drop, calls, turns)
-
-
-def shrink(trend: Trend, size: Size, drop: Drop, new_turns: int, head_growth: int) -> Trend:
-    """After a call that dropped history."""
-    shape = _shape_of(drop, trend, new_turns)
-    if shape == trend.shape == "flat":
-        trend = grow(trend._replace(last_drop=None), size, [(0, new_turns > 0)], head_growth, 0)
-        return trend._replace(last_drop=drop, calls_since_drop=0, turns_since_drop=0)
-    per_call, part = (0.0, None) if shape == "flat" else (trend.per_call, trend.part)
-    curve = (*trend.curve[1 - _CURVE_KEPT :], size.total)
-    return Trend(shape, per_call, part, curve, base=size.counted, last_drop=drop)
-
-
-def _shape_of(drop: Drop, trend: Trend, new_turns: int) -> Shape:
-    if drop.summarised:
-        return "sawtooth"
-    regular = trend.last_drop is not None and (
-        trend.calls_since_drop < 2 or trend.turns_since_drop + new_turns == 1
+        holds = bound is not None and not _outgrown(bound, size.total, messages)
+        stopped = bound is not None and turns >= _IDLE_TURNS and size.total > bound.tokens_before
+        if sliding and holds and not stopped and rises < _HEAD_RISES:
+            shape, per_call, part = "flat", 0.0, None
+        else:
+            per_call = max(weighted_mean(without_lone_block(steps)), 0.0)
+            part = _fastest_part(size.counted, base) if per_call >= 1 else None
+            if holds and not sliding:
+                shape = "sawtooth"
+            elif len(steps) > 1:
+                shape = "step" if _has_step(steps, biggest, grown) else "linear"
+    return Trend(
+        shape, per_call, part, curve, steps, starts, grown, biggest, base, bound, sliding, calls, turns, rises
     )
-    if drop.steady or (regular and (trend.shape == "flat" or drop.share < 0.5)):
-        return "flat"
-    return "sawtooth" if drop.share >= 0.25 else "flat"
+
+
+def shrink(
+    trend: Trend, size: Size, drop: Drop, step: tuple[int, bool], head_growth: int, messages: int
+) -> Trend:
+    """After a call that dropped history. `step` is its net growth, and whether it began a turn."""
+    sliding = _slides(drop, trend, step[1])
+    if sliding and trend.sliding:
+        # A window that has caught up with what it is given holds again, at this size.
+        leaks = sum(trend.steps[:_CURVE_KEPT]) > 0 and trend.turns_since_drop < _IDLE_TURNS
+        bound = trend.bound if leaks else drop
+        trend = grow(trend._replace(bound=bound, turns_since_drop=0), size, [step], head_growth, messages)
+        return trend._replace(calls_since_drop=0, turns_since_drop=0)
+    curve = (*trend.curve[1 - _CURVE_KEPT :], size.total)
+    if sliding:
+        return Trend("flat", 0.0, None, curve, base=size.counted, bound=drop, sliding=True)
+    return Trend("sawtooth", trend.per_call, trend.part, curve, base=size.counted, bound=drop)
+
+
+def _slides(drop: Drop, trend: Trend, began_turn: bool) -> bool:
+    """Whether a drop is a window's, small and regular, rather than a compaction."""
+    if drop.summarised:
+        return False
+    regular = trend.bound is not None and (
+        trend.calls_since_drop < 2 or trend.turns_since_drop + began_turn == 1
+    )
+    return drop.steady or drop.share < 0.25 or (regular and (trend.sliding or drop.share < 0.5))
+
+
+def _outgrown(bound: Drop, total: int, messages: int) -> bool:
+    """Windows go by tokens or by messages, so only passing both shows that it does not hold."""
+    return total > _OUTGROWN * bound.tokens_before and messages >= _OUTGROWN * bound.messages_before
 
 
 def weighted_mean(newest_first: Sequence[float]) -> float:
@@ -127,11 +140,15 @@ def without_lone_block(steps: Sequence[int]) -> Sequence[int]:
     return [min(step, ordered[-2]) for step in steps]
 
 
-def _recurs(ordered: Sequence[int]) -> bool:
-    return 0 < ordered[-1] < 2 * ordered[-2] and ordered[-2] >= _STEP_TOKENS
+def _has_step(steps: Sequence[int], biggest: int, grown: int) -> bool:
+    if biggest < _STEP_TOKENS or biggest < _STEP_SHARE * grown:
+        return False
+    ordered = sorted(steps)
+    recurs = ordered[-2] >= _STEP_TOKENS and ordered[-1] < 2 * ordered[-2]
+    return biggest >= _STEP_TIMES_MEDIAN * ordered[(len(ordered) - 1) // 2] and not recurs
 
 
-def _fastest_part(now: Parts, base: Parts, windowed: bool) -> str:
+def _fastest_part(now: Parts, base: Parts) -> str:
     growth = list(map(sub, now, base))
-    growth[1] = 0 if windowed else growth[1] + growth[6]  # this turn's input is the next one's history
+    growth[1] += growth[6]  # this turn's input is the next one's history
     return _GROWING_PARTS[growth.index(max(growth[:6]))]

@@ -4,6 +4,7 @@ import re
 from array import array
 from collections import Counter as Occurrences
 from collections.abc import Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 from histwatch._analysis.entries import Tally
@@ -12,7 +13,8 @@ from histwatch._analysis.reading import measure, read, unclaimed, weight
 from histwatch._analysis.sections import Splitter
 from histwatch._model import Message
 
-_MAX_LINES = 2_000  # the rest of a longer head is treated as one line
+_MAX_LINES, _MAX_CHARS = 2_000, 200_000  # state is not inferred beyond these
+_LONG_LINE, _OPENING_CHARS = 200, 60
 _STATE_CHARS = 1_200  # a change this small is state even where it is most of a short prompt
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?]) |(?<=[。！？])")
 
@@ -21,6 +23,7 @@ class Head(NamedTuple):
     digest: int
     tally: Tally
     lines: bytes  # a hash of each line, in order
+    opening: int  # a hash of its first words
     summary: int  # a hash of the summaries in it
     marks_version: int
 
@@ -36,6 +39,7 @@ class HeadState(NamedTuple):
 
 class HeadChange(NamedTuple):
     swapped: bool = False  # replaced, not edited
+    foreign: bool = False  # even its opening: these are the instructions of another agent or task
     uncached: int = 0  # unchanged tokens that follow the first edit
     piled_copies: int = 0  # of a sentence that has just been appended once more
     piled_tokens: int = 0
@@ -49,9 +53,12 @@ def read_head(prompt: Prompt, marks_version: int) -> Head:
     readings = [read(message, splitter) for message in messages]
     tally = Tally._make(map(sum, zip(Tally(), *[measure(r, counter) for r in readings], strict=True)))
     summaries = [r.message.text[s.start : s.end] for r in readings for s in r.sections if s.kind == "summary"]
-    lines = array("q", map(hash, _lines("\n".join([m.text for m in messages]))))
+    lines = _lines("\n".join([m.text for m in messages]))
+    opening = hash(lines[0][:_OPENING_CHARS]) if lines else 0
     summary = hash(tuple(summaries)) if summaries else 0
-    return Head(prompt.head_digest, tally, lines.tobytes(), summary, marks_version)
+    return Head(
+        prompt.head_digest, tally, array("q", map(hash, lines)).tobytes(), opening, summary, marks_version
+    )
 
 
 def own_text(messages: Sequence[Message], splitter: Splitter) -> str:
@@ -66,10 +73,10 @@ def follow_head(before: HeadState, head: Head, prompt: Prompt) -> tuple[HeadStat
     own = _lines(own_text(messages, splitter))
     changed = "\n".join([line for line in own if hash(line) not in stable])
     mostly = 2 * len(changed) > sum(map(len, own))
-    same_opening = head.lines[:8] == before.head.lines[:8]
+    same_opening = head.opening == before.head.opening
     lost_instructions = not own and before.head.tally.system > 20
     if lost_instructions or (mostly and (not same_opening or weight(changed) > _STATE_CHARS)):
-        return HeadState(head, head.lines), HeadChange(swapped=True)
+        return HeadState(head, head.lines), HeadChange(swapped=True, foreign=not same_opening)
 
     text = "\n".join([m.text for m in messages])
     old, new = array("q", before.head.lines), array("q", head.lines)
@@ -85,11 +92,20 @@ def follow_head(before: HeadState, head: Head, prompt: Prompt) -> tuple[HeadStat
         copies,
     )
     uncached = head.tally.tokens * after_edit // max(len(text), 1)
-    return state, HeadChange(False, uncached, copies * piled, copies * counter.text(sentence) if piled else 0)
+    return state, HeadChange(
+        False, False, uncached, copies * piled, copies * counter.text(sentence) if piled else 0
+    )
 
 
 def _lines(text: str) -> list[str]:
-    return list(filter(None, map(str.strip, text.split("\n", _MAX_LINES))))
+    """A long paragraph is taken by its sentences, so that a clock at its end does not make all of it state."""
+    lines = text[:_MAX_CHARS].split("\n", _MAX_LINES)
+    if max(map(len, lines)) > _LONG_LINE:
+        pieces = [
+            _SENTENCE_END.split(line, _MAX_LINES) if len(line) > _LONG_LINE else [line] for line in lines
+        ]
+        lines = list(islice(chain.from_iterable(pieces), 2 * _MAX_LINES))
+    return list(filter(None, map(str.strip, lines)))
 
 
 def _most_repeated(text: str) -> tuple[str, int]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from histwatch._analysis import entries as rows
 from histwatch._analysis.alignment import Overlap, align
-from histwatch._analysis.entries import REPLY, RESULT, USER, Entry, Tally, runs
+from histwatch._analysis.entries import RESULT, USER, Entry, Tally, runs
 from histwatch._analysis.prompt import Prompt
 from histwatch._analysis.reading import reply_key
 from histwatch._fingerprint import fingerprint
@@ -42,6 +42,8 @@ class Change(NamedTuple):
     whole: Sequence[Entry] | None = None  # the new body, unless it merely extends the old one
     related: bool = True  # the two share some dialogue
     turns_undone: int = 0  # by an edit or a regeneration
+    rewrote_tail: bool = False  # the last request ended with something that was not kept as it was
+    ends_with_note: bool = False  # this one ends with such a message, which is no turn
     rewound: bool = False
     dropped: int = 0  # messages of dialogue
     share_dropped: float = 0.0
@@ -63,8 +65,25 @@ def answer_of(messages: Sequence[Message], failed: bool) -> Answer:
     return Answer(tuple(map(reply_key, said)), opening_of(said[0].text), bool(said[-1].tool_calls), failed)
 
 
-def overlap(old: Sequence[Entry], answer: Answer, new: Sequence[int], first_turn: bool) -> Overlap | None:
-    """Align the keys of a new dialogue with an old one and its answer."""
+def overlap(
+    old: list[Entry], answer: Answer, new: Sequence[int], first_turn: bool
+) -> tuple[list[Entry], Overlap | None]:
+    """Align the keys of a new dialogue with an old one and its answer.
+
+    The old one comes back without its last messages where those lasted one call: a reminder, or a prefill.
+    """
+    found = _overlap(old, answer, new, first_turn)
+    if found is None or found.run == 1:
+        for end in range(len(old) - 1, max(len(old) - 3, 0), -1):
+            if old[end].kind == RESULT:
+                break
+            better = _overlap(old[:end], answer, new, first_turn)
+            if better and end <= better.old_end and (better.run > 1 or better == (end, 1, 1)):
+                return old[:end], better
+    return old, found
+
+
+def _overlap(old: Sequence[Entry], answer: Answer, new: Sequence[int], first_turn: bool) -> Overlap | None:
     telling = [entry.kind != USER for entry in old]
     if old:
         # The same lone question again is a retry, unless it was answered in an app that sends no history.
@@ -88,14 +107,16 @@ def advance(ledger: Ledger, answer: Answer, prompt: Prompt, first_turn: bool) ->
 
 
 def _compare(old: list[Entry], answer: Answer, new: list[Entry], first_turn: bool) -> Change:
-    said = [entry for entry in old if entry.kind <= RESULT]
+    all_said = [entry for entry in old if entry.kind <= RESULT]
     positions = [i for i, entry in enumerate(new) if entry.kind <= RESULT]
     saying = [new[i] for i in positions]
     sent = {entry.fingerprint for entry in old}
     new_summary = any(entry.tally.summary and entry.fingerprint not in sent for entry in new)
+    said, found = overlap(all_said, answer, [entry.key for entry in saying], first_turn)
     old_length = len(said) + len(answer.keys)
-    found = overlap(said, answer, [entry.key for entry in saying], first_turn)
-    if found is None:
+    # One old message alone takes us back only if the request starts with it; else it is a stock phrase.
+    stock = found and found.run == 1 and found.old_end < len(said) and (new_summary or found.new_end > 1)
+    if found is None or stock:
         return Change(new, new, False, dropped=old_length, share_dropped=1.0, new_summary=new_summary)
 
     old_end, new_end, _ = found
@@ -105,29 +126,30 @@ def _compare(old: list[Entry], answer: Answer, new: list[Entry], first_turn: boo
     dropped = max(old_end - new_end, 0)
     if dropped and kept and kept[0].key not in {entry.key for entry in said}:
         new_summary, dropped, kept = True, dropped + 1, kept[1:]  # an unmarked one, in the place of old turns
+    vanished, rewound = all_said[len(said) :], old_end < len(said)
+    notes = bool(vanished) and vanished[-1].kind == USER
+    counted = said if said and said[-1].kind == RESULT else all_said  # a note in a tool loop was no turn
     same = _shared_start([e.fingerprint for e in old], [e.fingerprint for e in new])
     return Change(
         added,
         new,
-        turns_undone=runs(USER, said) - runs(USER, before),
-        rewound=old_end < len(said),
+        turns_undone=runs(USER, counted) - runs(USER, before),
+        rewrote_tail=bool(vanished)
+        or (bool(kept and said) and said[-1].kind == USER and kept[-1].fingerprint != said[-1].fingerprint),
+        ends_with_note=notes and [entry.kind for entry in saying[-2:]] == [RESULT, USER],
+        rewound=rewound,
         dropped=dropped,
         share_dropped=dropped / old_length,
-        pruned=bool(dropped)
-        and not new_summary
-        and runs(USER, added) > 0
-        and _only_scaffolding(before, kept),
+        pruned=bool(dropped) and not new_summary and _only_scaffolding(before, kept, added),
         regrown=new_end > old_end + 1,
         new_summary=new_summary,
         uncached=sum([e.tally.tokens for e in new[same : len(new) - len(added)] if e.fingerprint in sent]),
     )
 
 
-def _only_scaffolding(before: list[Entry], kept: list[Entry]) -> bool:
-    if sum(e.kind == USER for e in before) == sum(e.kind == USER for e in kept):
-        return True
-    same = _shared_start([e.key for e in before], [e.key for e in kept])
-    return same >= 2 and runs(REPLY, before[same:]) == 0  # an instruction that lasted one call
+def _only_scaffolding(before: list[Entry], kept: list[Entry], added: list[Entry]) -> bool:
+    """A new turn began, and every earlier one is still there."""
+    return runs(USER, added) > 0 and sum(e.kind == USER for e in before) == sum(e.kind == USER for e in kept)
 
 
 def _shared_start(old: list[int], new: list[int]) -> int:

@@ -90,19 +90,21 @@ def _anchor(newest_first: list[Reading], start: int) -> int:
 
 def _rank(track: Track, new: list[Reading], head_digest: int) -> tuple[bool, int, bool] | None:
     """How well a dialogue continues a track; None where the evidence is too weak to join them."""
-    old = [entry for entry in track.ledger.last(2 * _COMPARED) if entry.kind <= RESULT]
     answer = track.answer
-    found = overlap(old, answer, [reading.key for reading in new], first_turn=True)
+    said = [entry for entry in track.ledger.last(2 * _COMPARED) if entry.kind <= RESULT]
+    old, found = overlap(said, answer, [reading.key for reading in new], first_turn=True)
     if found is None:
         return None
     old_end, new_end, run = found
+    answered = bool(answer.keys) and old_end == len(old) + len(answer.keys)
     shared = new[new_end - run : new_end]
-    replies = [_evidence(reading) for reading in shared if reading.kind == REPLY]
-    replied, asked = sum(replies), sum([_evidence(reading) for reading in shared if reading.kind == USER])
+    # Greetings and examples that the app wrote are in every user's prompt, so they prove nothing alone.
+    replies = [_evidence(r) for r in shared if r.kind == REPLY and (answered or _generated(r, track))]
+    replied = sum(replies)
+    asked = sum([_evidence(r) for r in (shared if replies else shared[-1:]) if r.kind == USER])
     same_head = head_digest == track.head.head.digest
     i, j = old_end - run - 1, new_end - run - 1  # where they first differ, going back
     differ = i >= 0 and j >= 0 and run < _COMPARED // 2
-    answered = bool(answer.keys) and old_end == len(old) + len(answer.keys)
     if answered and differ:
         convincing = replied >= _TELLING and (run >= 4 or _explains_difference(old, i, new, j, replied))
     elif answered:
@@ -111,8 +113,12 @@ def _rank(track: Track, new: list[Reading], head_digest: int) -> tuple[bool, int
     elif differ and run < 4:
         convincing = False
     elif old_end == len(old) and new_end < len(new) and new[new_end].kind == REPLY:
-        cut_short = answer.opening == opening_of(new[new_end].message.text) != 0
-        convincing = cut_short or replied >= _TELLING or asked >= _TELLING * (2 if answer.keys else 1)
+        stored = new[new_end].message
+        cut_short = answer.opening == opening_of(stored.text) != 0
+        prefilled = len(old) < len(said) and said[-1].kind == REPLY
+        convincing = (
+            cut_short or prefilled or replied >= _TELLING or asked >= _TELLING * (2 if answer.keys else 1)
+        )
     elif old_end == len(old) and answer.failed:
         convincing = same_head or replied >= _TELLING
     else:  # an edit, a regeneration or a fork: many users share a greeting and its reply
@@ -124,12 +130,16 @@ def _explains_difference(old: list[Entry], i: int, new: list[Reading], j: int, r
     """Whether two dialogues that end alike can be one, though `old[i]` is not `new[j]`."""
     if i >= len(old):
         return False
-    if old[i].kind == new[j].kind == REPLY:
-        return j < i and old[j].key == new[j].key  # the opening is kept, and the middle dropped
     summarised = j == 0 < i
+    if old[i].kind == new[j].kind == REPLY:
+        return summarised or (j < i and old[j].key == new[j].key)  # or the opening stays, and the middle goes
     unwrapped = old[i].tally.tokens > weight(new[j].message.text) // 2 + 12
     same_before = i > 0 < j and old[i - 1].key == new[j - 1].key
     return summarised or unwrapped or same_before or old[i].kind != new[j].kind or replied >= _UNMISTAKABLE
+
+
+def _generated(reading: Reading, track: Track) -> bool:
+    return bool(reading.message.tool_calls) or quote_of([reading.message]) in track.trail.quotes
 
 
 def _evidence(reading: Reading) -> int:

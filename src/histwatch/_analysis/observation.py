@@ -93,7 +93,7 @@ def measure_tokens(seen: Observation, calibration: Calibration) -> Tokens:
     output = reply.output_tokens or (sum(map(counter.message, reply.messages)) if held else 0)
     size = Size(
         total,
-        reported > 0 and not truncated,
+        reported > 0 and not truncated and not (schemas and _ran_hosted_tool(seen)),
         counted,
         schemas + head.retrieval + retrieved,
         unexplained,
@@ -101,6 +101,12 @@ def measure_tokens(seen: Observation, calibration: Calibration) -> Tokens:
         reasoning + (last.reasoning if last and held else 0),
     )
     return Tokens(size, source, parts, sent, min(server, parts.history), truncated, quoted)
+
+
+def _ran_hosted_tool(seen: Observation) -> bool:
+    """Then the usage includes what the tool found, which the next prompt will not."""
+    opaque = any(message.opaque and message.role == "assistant" for message in seen.reply.messages)
+    return opaque and seen.prompt.counter.guesses_schemas(seen.prompt.request)
 
 
 def _opens_conversation(seen: Observation, expected: int) -> bool:

@@ -1,6 +1,7 @@
 """How far one main call moved its conversation: the turn, the call, and the growth or the drop."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from histwatch._analysis.calibration import Calibration
@@ -22,7 +23,6 @@ class Progress(NamedTuple):
     trend: Trend
     drop: Drop | None = None
     duplicates: int = 0
-    step: int | None = None  # growth since the call just before, where we saw both
 
 
 def progress(seen: Observation, tokens: Tokens, calibration: Calibration) -> Progress:
@@ -31,45 +31,62 @@ def progress(seen: Observation, tokens: Tokens, calibration: Calibration) -> Pro
     if seen.held:
         return _held_by_provider(seen, seen.before, tokens.size)
     before, change, size = seen.before, seen.change, tokens.size
-    new_turns, replies = runs(USER, change.added), runs(REPLY, change.added)
-    repeated = duplicates(seen.ledger) if replies > 1 else 0
+    added, messages, trend = _without_prefill(change.added), seen.ledger.length, before.trend
+    new_turns, replies = runs(USER, added) - change.ends_with_note, runs(REPLY, added)
+    said_twice = len(added) > 1 and added[-1].key == added[-2].key
+    repeated = duplicates(seen.ledger) if replies > 1 or said_twice else 0
     if repeated:
         new_turns, replies = min(new_turns, 1), 1
     turn = None if before.turn is None else before.turn - change.turns_undone + new_turns
     call = None if before.call is None else before.call + max(replies, 1)
-    trend = before.trend
     if change.whole and not repeated:
-        visible = runs(USER, change.whole)
-        if turn is not None and visible >= turn:
+        visible = runs(USER, change.whole) - change.ends_with_note
+        if _lost_track(seen, before):
+            turn = call = None
+        elif turn is not None and visible >= turn:
             turn = visible
             if change.regrown and not seen.ledger.tally.summary:  # nothing is missing any more
                 trend = Trend(curve=trend.curve, base=_head_only(seen, size))
                 steps = _steps(change.whole, calibration)
-                return Progress(turn, call, new_turns, grow(trend, size, steps, 0, seen.ledger.length))
+                return Progress(turn, call, new_turns, grow(trend, size, steps, 0, messages))
 
-    head_growth = 0 if seen.head_change.swapped else _head_growth(seen, before)
+    head_growth = _head_growth(seen, before)
+    if seen.head_change.swapped:
+        head_growth, now = 0, size.counted
+        trend = trend._replace(base=trend.base._replace(system=now.system, tool_schemas=now.tool_schemas))
+    step = _growth(seen, before.size, size, calibration), new_turns > 0
     if drop := _drop(seen, before, tokens):
-        return Progress(turn, call, new_turns, shrink(trend, size, drop, new_turns, head_growth), drop)
-    step = None
-    if change.rewound or not change.added:
+        return Progress(turn, call, new_turns, shrink(trend, size, drop, step, head_growth, messages), drop)
+    if change.rewound or not added:
         steps = []
     elif replies > 1 or seen.ledger.counter is not before.ledger.counter:
-        steps = _steps(change.added, calibration)
+        steps = _steps(added, calibration)
     else:
-        step = _growth(before.size, size, calibration, seen.head_change.swapped)
-        steps = [(step, new_turns > 0)]
-    trend = grow(trend, size, steps, head_growth, seen.ledger.length)
-    return Progress(turn, call, new_turns, trend, None, repeated, step)
+        steps = [step]
+    return Progress(turn, call, new_turns, grow(trend, size, steps, head_growth, messages), None, repeated)
+
+
+def _without_prefill(entries: Sequence[Entry]) -> Sequence[Entry]:
+    """A reply that the app begins for the model was the answer to no call."""
+    return entries[:-1] if len(entries) > 1 and entries[-1].kind == REPLY else entries
+
+
+def _lost_track(seen: Observation, before: Track) -> bool:
+    """Other workers served so many turns that nothing we know is left in the prompt."""
+    change = seen.change
+    if change.related or not runs(REPLY, before.ledger.last(8)):
+        return False
+    return any(asked.kind == USER and answer.kind == REPLY for asked, answer in pairwise(change.added[1:]))
 
 
 def _first_sight(seen: Observation, tokens: Tokens, calibration: Calibration) -> Progress:
     """Everything is derived from this request, which is exact while history is append-only."""
-    body, size = seen.change.added, tokens.size
+    body, size = _without_prefill(seen.change.added), tokens.size
     turn, call = runs(USER, body), runs(REPLY, body) + 1
     trend = Trend(base=_head_only(seen, size) if call > 1 else size.counted)
     if call > 1 and seen.ledger.tally.summary:
         trend = trend._replace(
-            shape="sawtooth", last_drop=Drop(None, 0.0, False, True, 2 * size.total, 2 * len(body))
+            shape="sawtooth", bound=Drop(None, 0.0, False, True, 2 * size.total, 2 * len(body))
         )
     trend = grow(trend, size, _steps(body, calibration), 0, len(body))
     if seen.prompt.request.previous_response_id or tokens.server:
@@ -88,7 +105,8 @@ def _held_by_provider(seen: Observation, before: Track, size: Size) -> Progress:
         new_turns = 0
     call = None if turn is None or before.call is None else before.call + 1
     turn = None if turn is None else turn + new_turns
-    if not follows or seen.reply.error or (last.reported != size.reported):
+    comparable = last.reported == size.reported == bool(seen.reply.input_tokens)
+    if not follows or seen.reply.error or not comparable:
         return Progress(turn, call, new_turns, grow(before.trend, size, [], 0, 0))
 
     resent = _head_growth(seen, before) + size.counted.tool_schemas - last.counted.tool_schemas
@@ -99,9 +117,12 @@ def _held_by_provider(seen: Observation, before: Track, size: Size) -> Progress:
         share = max(-step / last.total, 0.0)
         compacted = share >= _SERVER_COMPACTION
         drop = Drop(None, share, not compacted, compacted, last.total, 0)
-        return Progress(turn, call, new_turns, shrink(before.trend, size, drop, new_turns, 0), drop)
+        trend = shrink(before.trend, size, drop, (step, new_turns > 0), 0, 0)
+        return Progress(turn, call, new_turns, trend, drop)
+    if turn is None and added and step > 2 * added + last.reasoning:  # other workers took turns meanwhile
+        step = added
     trend = grow(before.trend, size, [(step, new_turns > 0)], 0, 0)
-    return Progress(turn, call, new_turns, trend, step=step)
+    return Progress(turn, call, new_turns, trend)
 
 
 def _drop(seen: Observation, before: Track, tokens: Tokens) -> Drop | None:
@@ -120,10 +141,13 @@ def _drop(seen: Observation, before: Track, tokens: Tokens) -> Drop | None:
     return None
 
 
-def _growth(last: Size, size: Size, calibration: Calibration, swapped: bool) -> int:
+def _growth(seen: Observation, last: Size, size: Size, calibration: Calibration) -> int:
     """Growth that will stay in the prompt."""
-    counted = sum(size.counted) - sum(last.counted)
-    passing = size.passing - last.passing + (size.counted.system - last.counted.system if swapped else 0)
+    counted, passing = sum(size.counted) - sum(last.counted), size.passing - last.passing
+    if seen.head_change.swapped:
+        passing += size.counted.system - last.counted.system
+    if seen.change.rewrote_tail:
+        passing += size.counted.current - last.counted.current
     if last.reported and size.reported and last.counted.tool_schemas == size.counted.tool_schemas:
         return size.total - last.total - round(calibration.ratio * passing)
     return round(calibration.ratio * (counted - passing))

@@ -7,7 +7,7 @@ from typing import Any
 from histwatch._analysis.entries import REPLY, RESULT, Entry
 from histwatch._analysis.reading import Reading, read, to_entry
 from histwatch._analysis.sections import Splitter
-from histwatch._fingerprint import NESTED, fingerprint
+from histwatch._fingerprint import NESTED, fingerprint, hashable
 from histwatch._model import Message, Request
 from histwatch._tokens.counter import Counter
 
@@ -46,7 +46,7 @@ class Prompt:
             try:
                 self.digest = hash(self.values)
             except TypeError:
-                self.values = tuple([fingerprint(v) if type(v) in NESTED else v for v in self.values])
+                self.values = tuple([hashable(v) if type(v) in NESTED else v for v in self.values])
                 self.digest = hash(self.values)
         except TypeError:
             self.values = tuple(map(fingerprint, body))

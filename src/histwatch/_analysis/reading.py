@@ -59,7 +59,8 @@ def measure(reading: Reading, counter: Counter) -> Tally:
         results = message.tool_results
         return Tally(
             tokens,
-            tool_result=tokens,
+            tool_result=tokens
+            - counter.text(message.text),  # Anthropic lets the user speak in the same message
             pairing=-sum([hash(result.call_id) & _ID_BITS for result in results]),
             tool_blocks=len(results),
             uncountable=uncountable,
@@ -95,13 +96,15 @@ def to_entry(reading: Reading, fingerprint: int, counter: Counter) -> Entry:
 
 
 def _echo(reading: Reading) -> int:
+    text = reading.message.text
+    if reading.kind == SYSTEM:
+        opening = text.lstrip().partition("\n")[0]
+        return hash(opening if weight(opening) >= _ECHO_CHARS else text)
     if reading.kind in (REPLY, RESULT):
         return 0
-    text = reading.message.text
-    for line in text.split("\n", 8)[:8]:
-        if weight(line) >= _ECHO_CHARS:
-            return hash(line)
-    return hash(text) if reading.kind == SYSTEM else 0
+    # What an app puts before the user's words: the first paragraph, else all but the last line.
+    block = text.partition("\n\n")[0] if "\n\n" in text else text.rpartition("\n")[0] or text
+    return hash(block) if weight(block) >= _ECHO_CHARS and 3 * len(block) >= len(text) else 0
 
 
 def weight(text: str) -> int:

@@ -12,6 +12,7 @@ from histwatch._analysis.quotes import quotes_in
 
 _SYSTEM_COPIES = 3
 _USER_COPIES = 4  # people do repeat themselves
+_DOUBLED_TURNS = 3  # one is a double click
 _RECENT_BYTES = 64 * rows.ROW_BYTES
 _DUPLICATE_TOKENS = 30  # in a question and its answer: "yes", "OK" again is no duplicate
 
@@ -36,8 +37,8 @@ def pile(ledger: Ledger, added: Sequence[Entry]) -> Pile | None:
                 if entry.kind == SYSTEM and len(copies) >= _SYSTEM_COPIES:
                     return Pile("One system message", len(copies), sum(e.tally.tokens for e in copies))
                 if len(copies) >= _USER_COPIES:
-                    smallest = min(e.tally.tokens for e in copies)
-                    return Pile("One block of text in user messages", len(copies), smallest * len(copies))
+                    what = "A user message that is mostly the same text"
+                    return Pile(what, len(copies), sum(e.tally.tokens for e in copies))
     return None
 
 
@@ -50,6 +51,8 @@ def duplicates(ledger: Ledger) -> int:
         if asked.kind == USER and asked.tally.tokens + answer.tally.tokens >= _DUPLICATE_TOKENS
     ]
     repeats = len(exchanges) - len(set(exchanges))
+    doubled = sum(a.kind == USER and a.key == b.key for a, b in pairwise(said))
+    repeats = max(repeats, doubled if doubled >= _DOUBLED_TURNS else 0)
     return repeats if 4 * repeats >= runs(USER, said) else 0
 
 

@@ -7,6 +7,7 @@ from histwatch._analysis.head import own_text
 from histwatch._analysis.ledger import Change
 from histwatch._analysis.prompt import Prompt
 from histwatch._analysis.reading import unclaimed
+from histwatch._analysis.store import Conversation
 from histwatch._analysis.track import Track
 
 # A side call is asked to work on the conversation or on what is remembered of it.
@@ -20,7 +21,12 @@ _SUBJECT = (
     r"|对话|聊天|记忆"
 )
 _NEAR = r"[^.。\n]{0,120}?"
-_HOUSEKEEPING = re.compile(f"(?:{_WORK}){_NEAR}(?:{_SUBJECT})|(?:{_SUBJECT}){_NEAR}(?:{_WORK})")
+_HOUSEKEEPING = re.compile(f"(?:{_WORK}){_NEAR}(?:{_SUBJECT})")
+# The same words the other way round also describe many an assistant, so they need a transcript or a schema.
+_HINT = re.compile(f"(?:{_SUBJECT}){_NEAR}(?:{_WORK})")
+_SPEAKER = re.compile(
+    r"^\W{,8}(?:user|human|assistant|ai|用户|助手)\W{,3}[:：]", re.IGNORECASE | re.MULTILINE
+)
 _READ_CHARS = 300  # an instruction states its task at the start, or after the text it is about
 
 
@@ -37,6 +43,8 @@ def is_side_call(prompt: Prompt, track: Track | None, change: Change, other_inst
     if not other_instructions:
         if has_tools or not prompt.body:
             return False
+        if not (change.related or prompt.head or change.new_summary) and _stands_alone(prompt, track):
+            return True
         strays = not change.related or change.rewound
         unusual = track.had_tools or (strays and not prompt.head)
         trailing = prompt.reading(len(prompt.body) - 1).kind == SYSTEM
@@ -52,6 +60,26 @@ def is_side_call(prompt: Prompt, track: Track | None, change: Change, other_inst
     return not (carries_history or follows_a_router)
 
 
+def reconsider(conversation: Conversation, prompt: Prompt) -> None:
+    """If a request goes on as though the last call never happened, that one was a side call: take it back."""
+    earlier, last = conversation.earlier, conversation.track
+    if not (earlier and last and last.answer.keys) or earlier.head.head.digest != prompt.head_digest:
+        return
+    position = prompt.last_reply()
+    if (
+        position is not None
+        and (prompt.reading(position).key,) == earlier.answer.keys[-1:] != last.answer.keys[-1:]
+    ):
+        conversation.track, conversation.earlier = earlier, None
+        if last.head.head.digest != prompt.head_digest:
+            conversation.side_heads = (*conversation.side_heads[-3:], last.head.head.digest)
+
+
+def _stands_alone(prompt: Prompt, track: Track) -> bool:
+    """It carries no history, in a conversation that does."""
+    return prompt.last_reply() is None and runs(REPLY, track.ledger.last(8)) > 0
+
+
 def _must_call_a_tool(prompt: Prompt) -> bool:
     """Libraries get structured output by forcing one named tool."""
     choice = (prompt.request.options or {}).get("tool_choice")
@@ -60,7 +88,7 @@ def _must_call_a_tool(prompt: Prompt) -> bool:
 
 def _head_asks_for_housekeeping(prompt: Prompt) -> bool:
     opening = [message._replace(text=message.text[: 4 * _READ_CHARS]) for message in prompt.head[:1]]
-    return bool(_HOUSEKEEPING.search(own_text(opening, prompt.splitter)[:_READ_CHARS].lower()))
+    return _asks_for_housekeeping(own_text(opening, prompt.splitter)[:_READ_CHARS], prompt)
 
 
 def _ends_asking_for_housekeeping(prompt: Prompt, at_least: int = 0) -> bool:
@@ -70,4 +98,14 @@ def _ends_asking_for_housekeeping(prompt: Prompt, at_least: int = 0) -> bool:
     text = unclaimed(last.message.text, last.sections)
     if last.kind == REPLY or len(text) < at_least:
         return False
-    return any(_HOUSEKEEPING.search(end.lower()) for end in {text[:_READ_CHARS], text[-_READ_CHARS:]})
+    return any(_asks_for_housekeeping(end, prompt) for end in {text[:_READ_CHARS], text[-_READ_CHARS:]})
+
+
+def _asks_for_housekeeping(instruction: str, prompt: Prompt) -> bool:
+    instruction, request = instruction.lower(), prompt.request
+    if _HOUSEKEEPING.search(instruction):
+        return True
+    if not prompt.body or not _HINT.search(instruction):
+        return False
+    structured = request.output_schema or "response_format" in (request.options or ())
+    return bool(structured or _SPEAKER.search(prompt.reading(len(prompt.body) - 1).message.text[:4_000]))

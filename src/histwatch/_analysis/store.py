@@ -13,11 +13,25 @@ _CANDIDATES = 4  # from each end of a crowded link, so that a look-up costs the 
 
 
 class Conversation:
-    __slots__ = ("aside", "id", "links", "raised", "source", "summary_link", "track")
+    __slots__ = (
+        "aside",
+        "earlier",
+        "id",
+        "links",
+        "raised",
+        "row_bytes",
+        "side_heads",
+        "source",
+        "summary_link",
+        "track",
+    )
 
     def __init__(self, id: str, source: IdSource) -> None:
         self.id, self.source = id, source
         self.track: Track | None = None  # None until its first main call
+        self.earlier: Track | None = None  # the track before that call, if it may yet prove a side call
+        self.side_heads: tuple[int, ...] = ()  # of calls that did
+        self.row_bytes = 0
         self.aside = Ledger()  # the last side call, so that a sub-agent's loop is not counted again
         self.summary_link = 0  # the last side call's reply, which may come back as a summary
         self.links: tuple[int, ...] = ()
@@ -48,16 +62,17 @@ class Store:
             return list(found)
         return [*islice(found, _CANDIDATES), *islice(reversed(found), _CANDIDATES)]
 
-    def save(self, conversation: Conversation, track: Track | None, aside: Ledger, links: set[int]) -> None:
-        self._row_bytes -= _row_bytes(conversation)
-        conversation.track, conversation.aside = track, aside
-        self._row_bytes += _row_bytes(conversation)
+    def save(self, conversation: Conversation, track: Track, aside: Ledger, links: set[int]) -> None:
+        conversation.track, conversation.aside, earlier = track, aside, conversation.earlier
+        row_bytes = len(track.ledger.rows) + len(aside.rows) + (len(earlier.ledger.rows) if earlier else 0)
+        self._row_bytes += row_bytes - conversation.row_bytes
+        conversation.row_bytes = row_bytes
         self._relink(conversation, links)
         self._by_id[conversation.id] = conversation
         self._by_id.move_to_end(conversation.id)
         while len(self._by_id) > self.capacity or (self._row_bytes > _MAX_ROW_BYTES and len(self._by_id) > 1):
             _, oldest = self._by_id.popitem(last=False)
-            self._row_bytes -= _row_bytes(oldest)
+            self._row_bytes -= oldest.row_bytes
             self._relink(oldest, set())
 
     def _relink(self, conversation: Conversation, links: set[int]) -> None:
@@ -77,8 +92,3 @@ class Store:
                 if len(found) == 1:
                     index[link] = next(iter(found))
         conversation.links = tuple(links)
-
-
-def _row_bytes(conversation: Conversation) -> int:
-    track = conversation.track
-    return len(conversation.aside.rows) + (len(track.ledger.rows) if track else 0)
