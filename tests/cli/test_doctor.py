@@ -6,7 +6,7 @@ import pytest
 from histwatch import _integrations
 from histwatch._cli import main
 from histwatch._integrations import Integration, Patch, patching
-from support.processes import HISTWATCH, run
+from histwatch._integrations.clients import openai
 
 
 def passing(wrapped, _, args, kwargs):
@@ -31,13 +31,13 @@ def doctor(monkeypatch, capsys, tmp_path):
 PRESENT = Patch("colorsys", "rgb_to_hsv", passing)
 
 
-def test_it_examines_the_real_environment():
-    done = run(*HISTWATCH, "doctor", OTEL_EXPORTER_OTLP_ENDPOINT="http://me:secret@localhost:4318")
-    assert f"openai {importlib.metadata.version('openai')}: patched" in done.stdout
-    assert "o200k_base: loaded" in done.stdout
-    assert "localhost:4318/v1/traces" in done.stdout
-    assert "secret" not in done.stdout
-    assert not done.stderr
+def test_it_reports_the_real_client_the_vocabulary_and_the_endpoint(doctor):
+    os.environ["OTEL_EXPORTER_OTLP_ENDPOINT"] = "http://me:secret@localhost:4318"
+    output = doctor(*openai.INTEGRATION.patches, distribution="openai")
+    assert f"(openai {importlib.metadata.version('openai')}): patched" in output
+    assert "o200k_base: loaded" in output
+    assert "localhost:4318/v1/traces" in output
+    assert "secret" not in output
 
 
 def test_it_lists_unwatched_paths_and_leaves_nothing_patched(doctor):
@@ -71,5 +71,7 @@ def test_it_says_what_is_not_installed_and_that_spans_go_nowhere(doctor):
     assert "nowhere" in output and "OTEL_EXPORTER_OTLP_ENDPOINT" in output
 
 
-def test_a_wrong_variable_is_named():
-    assert "HISTWATCH_WATERMARK" in run(*HISTWATCH, "doctor", status=2, HISTWATCH_WATERMARK="soon").stderr
+def test_a_wrong_variable_is_named(monkeypatch, capsys):
+    monkeypatch.setenv("HISTWATCH_WATERMARK", "soon")
+    assert main(["doctor"]) == 2
+    assert "HISTWATCH_WATERMARK" in capsys.readouterr().err

@@ -1,8 +1,15 @@
-"""The other tests import a framework and then instrument. This one does it the other way round."""
+"""The other tests import a framework and then instrument. These start from a fresh process."""
 
 import sys
+from importlib.util import find_spec
 
-from support.processes import run
+import pytest
+
+from support.processes import HISTWATCH, run
+
+pytestmark = pytest.mark.skipif(
+    not (find_spec("agents") or find_spec("crewai")), reason="needs the frameworks: run `.ci/run frameworks`"
+)
 
 PROGRAM = """
 import importlib, importlib.metadata, sys
@@ -25,3 +32,10 @@ def test_every_installed_framework_is_patched_when_it_is_imported_later():
     assert "True openai" in done.stdout
     assert [line for line in done.stdout.splitlines() if not line.startswith("True")] == []
     assert "histwatch" not in done.stderr
+
+
+def test_doctor_finds_every_installed_framework_patched():
+    done = run(*HISTWATCH, "doctor")
+    assert done.stdout.count(": patched") >= 3
+    assert "not patched" not in done.stdout
+    assert not done.stderr

@@ -154,3 +154,28 @@ def test_an_explicit_id_wins_and_nothing_outlasts_the_run(scenario):
     assert [call["conversation.source"] for call in calls[:2]] == ["explicit", "framework"]
     assert (calls[2]["history.owner"], calls[2]["conversation.id"] != "theirs") == ("app", True)
     assert inspect.iscoroutinefunction(agents.run.AgentRunner.run)
+
+
+def test_a_session_whose_id_comes_late_is_named_from_its_second_run(scenario):
+    class Late(SQLiteSession):
+        """As OpenAIConversationsSession does, it refuses to give its id until it has been used."""
+
+        used = False
+
+        async def get_items(self, limit=None):
+            self.used = True
+            return await super().get_items(limit)
+
+        def __getattribute__(self, name):
+            if name == "session_id" and not self.used:
+                raise ValueError("Session ID not yet available.")
+            return super().__getattribute__(name)
+
+    async def talk():
+        session = Late("late")
+        for text in ("Hi", "And then?"):
+            await Runner.run(agent(), text, session=session)
+
+    asyncio.run(talk())
+    seen = [(call["conversation.source"], call["turn.index"]) for call in scenario.telemetry.calls]
+    assert seen == [("inferred", 1), ("framework", 2)]

@@ -43,11 +43,7 @@ INTEGRATION = Integration(
         Patch(_AGENT, "AssistantAgent.on_messages_stream", _turn),
         Patch(_AGENT, "AssistantAgent._update_model_context_with_memory", _recall),
         Patch(_AGENT, "AssistantAgent._execute_tool_call", as_side_call),
-        Patch(
-            "autogen_core.model_context",
-            "ChatCompletionContext.load_state",
-            _load_state,
-        ),
+        Patch("autogen_core.model_context", "ChatCompletionContext.load_state", _load_state),
         Patch(
             "autogen_agentchat.teams",
             "_group_chat._selector_group_chat.SelectorGroupChatManager._select_speaker",
