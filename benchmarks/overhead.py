@@ -8,6 +8,7 @@ included; exporting is not.
 """
 
 import argparse
+import contextlib
 import functools
 import gc
 import logging
@@ -181,8 +182,9 @@ def tool_schema(rng, text):
 def serve(tool, pipe):
     subject = Subject(tool)
     pipe.send(subject.startup_us)
-    while True:
-        pipe.send(subject.run(*pipe.recv()))
+    with contextlib.suppress(EOFError):
+        while True:
+            pipe.send(subject.run(*pipe.recv()))
 
 
 def main():

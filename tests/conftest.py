@@ -23,7 +23,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def swallowed(monkeypatch):
-    """Turn any failure that the guard swallows into a failed test. A test that expects one clears the list."""
+    """Fail a test in which the guard swallows a failure. A test that expects one clears the list."""
     seen = []
     say_once = _guard.say_once
 

@@ -25,7 +25,7 @@ STAGES = [
     "_analysis.sections:Splitter.split",
     "_tokens.counter:Counter.message",
     "_analysis.breakdown:reconciled",
-    "_analysis.analyzer:progress",
+    "_analysis.outcome:progress",
     "_analysis.findings:detect",
     "_analysis.store:Store.save",
     "_sinks.spans:to_attributes",

@@ -1,9 +1,10 @@
 """Hashes of wire data, which let us know it again without keeping it. They hold within one process."""
 
+from collections.abc import Hashable
 from itertools import count
 from typing import Any
 
-NESTED = frozenset((list, dict))
+_NESTED = frozenset((list, dict))
 _unique = count()
 
 
@@ -12,10 +13,13 @@ def fingerprint(value: object) -> int:
     return hash(hashable(value))
 
 
-def hashable(value: object) -> str | int:
-    """Plain text, however it is wrapped, as itself; anything else as its hash."""
+def hashable(value: object) -> Hashable:
+    """A stand-in that is equal where the value is. Plain text is itself, however it is wrapped."""
     try:
-        return _reduced(value) if type(value) in NESTED else hash(value)
+        if type(value) in _NESTED:
+            return _reduced(value)
+        hash(value)
+        return value
     except (TypeError, RecursionError):  # not plain data, or it holds itself: never taken for another
         return next(_unique)
 
@@ -32,4 +36,4 @@ def _reduced(nested: Any) -> str | int:
         values = [value for key, value in nested.items() if key != "cache_control"]
     else:
         values = nested.values()
-    return hash(tuple([_reduced(value) if type(value) in NESTED else value for value in values]))
+    return hash(tuple([_reduced(value) if type(value) in _NESTED else value for value in values]))

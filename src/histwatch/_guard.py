@@ -29,7 +29,7 @@ def report(stage: str, error: BaseException) -> None:
     frames = list(traceback.walk_tb(error.__traceback__))
     place = f"{frames[-1][0].f_code.co_filename}:{frames[-1][1]}" if frames else "an unknown place"
     say_once(
-        (stage, type(error)),
+        (stage, type(error).__name__),
         "histwatch failed while %s (%s at %s). The app's call is unaffected, but its telemetry may be "
         "missing. This is logged once.",
         stage,
@@ -39,7 +39,7 @@ def report(stage: str, error: BaseException) -> None:
 
 
 class Guard:
-    """`with Guard("reading a reply"):` swallows and reports an Exception. One can be shared and re-entered."""
+    """`with Guard("reading a reply"):` swallows and reports an Exception. One can be shared."""
 
     __slots__ = ("stage",)
 

@@ -151,6 +151,11 @@ def test_a_refusal_teaches_the_limit_unless_one_is_declared(declared, expected):
     assert worker.send([user()], assistant()).window_limit == expected
 
 
+def test_a_served_call_above_the_listed_limit_is_not_called_full():
+    record = Worker().send([user()], assistant(), usage=lambda _: 300_000, model="gpt-4o")
+    assert (record.window_limit, record.status, record.findings) == (None, "ok", ())
+
+
 def test_a_deployment_takes_its_limit_from_the_model_that_replies():
     worker = Worker()
     worker.send([user()], reply=Reply(model="gpt-4o-2024-08-06"))

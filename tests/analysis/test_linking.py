@@ -296,7 +296,8 @@ def test_a_turn_is_unknown_once_other_workers_have_replaced_the_whole_window():
 
 class TestSideCalls:
     def test_a_router_that_reads_the_history_is_found_out(self):
-        chat, routed = Chat(Worker(), head=lambda _, text=words(700): [system(text)], id="a", tools=TOOLS), []
+        head, routed = [system(words(700))], []
+        chat = Chat(Worker(), head=lambda _: head, id="a", tools=TOOLS)
         for _ in range(6):
             question = user()
             asked = [system("Pick billing or sales."), *chat.history, question]

@@ -115,4 +115,5 @@ def test_a_stream_finalised_while_the_sdk_holds_its_lock_does_not_deadlock(sinks
     abandoned = [AbandonedStream()]
     monkeypatch.setattr(aggregation, "Lock", CollectingLock)
     emit(sinks)
+    telemetry.metrics()
     assert eventually(lambda: len(telemetry.spans) == 2, seconds=20)

@@ -2,6 +2,7 @@
 
 import functools
 import random
+import re
 from itertools import count
 
 import tiktoken
@@ -13,13 +14,17 @@ from histwatch._model import Reply, Scope
 from histwatch._settings import Settings
 from histwatch._tokens import vocabulary
 
-WORDS = ["garden", "seed", "water", "light", "stone", "river", "maple", "cloud", "window", "table", "paper", "letter", "market", "winter", "summer", "bridge", "candle", "forest", "island", "engine", "basket", "silver", "yellow", "gentle", "narrow", "early", "travel", "answer"]  # fmt: skip
+WORDS = re.findall(
+    r"\w+",
+    "garden seed water light stone river maple cloud window table paper letter market winter summer "
+    "bridge candle forest island engine basket silver yellow gentle narrow early travel answer",
+)
 MODEL = "house-model"
 rng, _ids = random.Random(1), count(1)
 
 
 def words(n):
-    """n tokens of text that no other call returns."""
+    """About n tokens of text that no other call returns."""
     return " ".join(rng.choices(WORDS, k=n))
 
 

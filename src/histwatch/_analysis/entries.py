@@ -72,8 +72,8 @@ def total(start: Tally, entries: Iterable[Entry]) -> Tally:
 def runs(kind: int, entries: Sequence[Entry]) -> int:
     """How many unbroken runs of a kind the dialogue has: of USER, its turns; of REPLY, its calls."""
     count, previous = 0, -1
-    for entry in entries:
-        if entry.kind <= RESULT:
-            count += entry.kind == kind != previous
-            previous = entry.kind
+    for _, _, _, this, _ in entries:
+        if this <= RESULT:
+            count += this == kind != previous
+            previous = this
     return count

@@ -10,7 +10,6 @@ from histwatch._model import Message
 _MAX_FACTS = 16
 _MAX_CHARS = 2_000  # a longer message is a pasted document, not something that the user tells
 _MAX_SEARCHED_CHARS = 200_000  # of each message
-_CLUE = re.compile(r"[0-9@]")
 _WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9_@.+-]{4,}")
 # An address, four digits, or a code in capitals: "python3.12" and "gpt-4o" are none of these.
 _FACT = re.compile(r"[^@]+@[^@]+\.[A-Za-z]+|(?:[^0-9]*[0-9]){4}.*|(?=.*[0-9])[A-Z0-9]+")
@@ -25,7 +24,7 @@ def note_facts(facts: Facts, prompt: Prompt, added: Sequence[Entry]) -> Facts:
     for position, entry in enumerate(added, len(prompt.body) - len(added)):
         if entry.kind == USER and len(facts) < _MAX_FACTS:
             text = prompt.reading(position).message.text
-            if len(text) <= _MAX_CHARS and _CLUE.search(text) and not prompt.reading(position).sections:
+            if len(text) <= _MAX_CHARS and _may_hold_facts(text) and not prompt.reading(position).sections:
                 found = dict.fromkeys(_facts_in(text), entry.fingerprint)
                 facts = tuple((dict(facts) | found).items())[:_MAX_FACTS]
     return facts
@@ -59,8 +58,12 @@ def _messages(prompt: Prompt, body: Sequence[Entry]) -> Iterator[tuple[int, Mess
         yield entry.fingerprint, prompt.reading(position).message
 
 
+def _may_hold_facts(text: str) -> bool:
+    return any(map(text.__contains__, "0123456789@"))  # several times quicker than a pattern
+
+
 def _facts_in(text: str) -> Iterator[int]:
-    if not _CLUE.search(text):
+    if not _may_hold_facts(text):
         return
     for match in _WORD.findall(text):
         word = match[:100].rstrip(".-")

@@ -9,7 +9,7 @@ from histwatch._model import Forecast
 
 # Fitted on published coding-agent runs, so that the range holds the truth about four times in five.
 _Z = 1.28
-_DRIFT = 0.4  # how much the pace itself changes over a run, in log units
+_DRIFT = 0.35  # how much the pace itself changes over a run, in log units
 _EFFECTIVE_STEPS = 19
 _MIN_VARIATION = 0.6
 

@@ -98,7 +98,7 @@ def follow_head(before: HeadState, head: Head, prompt: Prompt) -> tuple[HeadStat
 
 
 def _lines(text: str) -> list[str]:
-    """A long paragraph is taken by its sentences, so that a clock at its end does not make all of it state."""
+    """A long paragraph is taken by its sentences, so that a clock in it does not make it all state."""
     lines = text[:_MAX_CHARS].split("\n", _MAX_LINES)
     if max(map(len, lines)) > _LONG_LINE:
         pieces = [

@@ -22,10 +22,13 @@ class Ledger(NamedTuple):
     counter: Counter | None = None
 
     def is_prefix_of(self, prompt: Prompt) -> bool:
-        return self.length <= len(prompt.body) and hash(prompt.values[: self.width]) == self.digest
+        return self.length <= len(prompt.body) and prompt.starts_with(self.width, self.digest)
 
     def last(self, count: int) -> list[Entry]:
         return rows.unpack(self.rows[-count * rows.ROW_BYTES :])
+
+
+EMPTY = Ledger()
 
 
 class Answer(NamedTuple):

@@ -11,12 +11,13 @@ _MAX_MODELS = 1_000
 
 
 class Model:
-    __slots__ = ("calibrations", "limit", "name", "refused_at")
+    __slots__ = ("calibrations", "declared", "limit", "name", "refused_at")
 
     def __init__(self, name: str) -> None:
         self.name = name  # as replies give it; a request may name a deployment or an alias
         self.refused_at: int | None = None
         self.limit: Limit | None = None
+        self.declared = False  # the limit is the user's
         self.calibrations = {True: Calibration(), False: Calibration()}  # with and without a vocabulary
 
 
@@ -50,6 +51,7 @@ class Models:
 
     def _limit(self, asked: str, model: Model) -> Limit | None:
         declared = limits.declared(asked, self._declared) or limits.declared(model.name, self._declared)
+        model.declared = declared is not None
         if declared:
             return declared
         listed = limits.limit_for(model.name, {}) or limits.limit_for(asked, {})

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from histwatch._analysis.calibration import Calibration
 from histwatch._analysis.entries import REPLY, RESULT, USER, Entry, runs
 from histwatch._analysis.growth import Drop, Size, Trend, grow, shrink
-from histwatch._analysis.observation import Observation, Tokens
+from histwatch._analysis.observation import Observation
 from histwatch._analysis.repetition import duplicates
+from histwatch._analysis.sizing import Tokens
 from histwatch._analysis.track import Track
 from histwatch._model import Parts
 

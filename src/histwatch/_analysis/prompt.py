@@ -1,21 +1,25 @@
 """One request, read lazily: a message is parsed and counted only when something asks for it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 from histwatch._analysis.entries import REPLY, RESULT, Entry
 from histwatch._analysis.reading import Reading, read, to_entry
 from histwatch._analysis.sections import Splitter
-from histwatch._fingerprint import NESTED, fingerprint, hashable
+from histwatch._fingerprint import fingerprint, hashable
 from histwatch._model import Message, Request
 from histwatch._tokens.counter import Counter
+
+_CONTENT = itemgetter("content")
 
 
 class Prompt:
     """A head of system messages, then a body of wire items. Positions are in the body."""
 
     __slots__ = (
+        "_confirmed",
         "_readings",
         "body",
         "counter",
@@ -40,17 +44,16 @@ class Prompt:
         self.head_digest = hash(tuple([message.text for message in self.head]))
         self.body = body = request.items[start:]
         self._readings: dict[int, Reading] = {}
-        # The body's values in one flat tuple, so that a known prefix is confirmed by one hash, in C.
-        try:
-            self.values: tuple[Any, ...] = tuple(chain.from_iterable(map(dict.values, body)))
-            try:
-                self.digest = hash(self.values)
-            except TypeError:
-                self.values = tuple([hashable(v) if type(v) in NESTED else v for v in self.values])
-                self.digest = hash(self.values)
-        except TypeError:
-            self.values = tuple(map(fingerprint, body))
-            self.digest = hash(self.values)
+        self.values, self.digest = _flattened(body)
+        self._confirmed = (0, hash(()))
+
+    def starts_with(self, width: int, digest: int) -> bool:
+        """Whether the first values are those of an earlier prompt: one hash, in C, however many they are."""
+        if (width, digest) != self._confirmed:
+            if hash(self.values[:width]) != digest:
+                return False
+            self._confirmed = width, digest
+        return True
 
     def reading(self, position: int) -> Reading:
         reading = self._readings.get(position)
@@ -86,3 +89,19 @@ class Prompt:
                     if call.id == answered:
                         return call.name
         return None
+
+
+def _flattened(body: Sequence[Any]) -> tuple[tuple[Any, ...], int]:
+    """The body's values in one tuple, and its hash. Each way is tried only where the quicker one fails."""
+    try:
+        if sum(map(len, body)) == 2 * len(body):  # a role and a content each
+            values = tuple(map(_CONTENT, body))
+        else:
+            values = tuple(chain.from_iterable(map(dict.values, body)))
+    except (KeyError, TypeError):
+        values = tuple(body)
+    try:
+        return values, hash(values)
+    except TypeError:
+        values = tuple([value if type(value) is str else hashable(value) for value in values])
+        return values, hash(values)

@@ -13,7 +13,7 @@ from histwatch._analysis.quotes import quotes_in
 _SYSTEM_COPIES = 3
 _USER_COPIES = 4  # people do repeat themselves
 _DOUBLED_TURNS = 3  # one is a double click
-_RECENT_BYTES = 64 * rows.ROW_BYTES
+_RECENT_BYTES = 32 * rows.ROW_BYTES
 _DUPLICATE_TOKENS = 30  # in a question and its answer: "yes", "OK" again is no duplicate
 
 
@@ -58,10 +58,11 @@ def duplicates(ledger: Ledger) -> int:
 
 def pasted(prompt: Prompt, quotes: Sequence[int]) -> tuple[int, str]:
     """How many earlier replies the newest user message quotes, and what it says after the last of them."""
-    for _, reading in prompt.dialogue_before(len(prompt.body)):
-        text = reading.message.text
-        if reading.kind != USER or "\n" not in text:
-            break
-        ends = {quote: end for quote, end in quotes_in(text) if quote in quotes}
-        return len(ends), text[max(ends.values(), default=len(text)) :]
-    return 0, ""
+    position = len(prompt.body) - 1
+    while position and prompt.reading(position).kind > RESULT:
+        position -= 1
+    message, kind, _, _ = prompt.reading(position)
+    if kind != USER or "\n" not in message.text:
+        return 0, ""
+    ends = {quote: end for quote, end in quotes_in(message.text) if quote in quotes}
+    return len(ends), message.text[max(ends.values(), default=len(message.text)) :]

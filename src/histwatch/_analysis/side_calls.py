@@ -17,8 +17,8 @@ _WORK = (
     r"|总结|概括|提取|改写|压缩|(?:生成|写|起)[^。\n]{0,10}(?:摘要|标题)"
 )
 _SUBJECT = (
-    r"conversation\b|conversations|\bchat\b|dialogue|transcript|\bmemor(?:y|ies)\b|\bfacts?\b|follow.up question"
-    r"|对话|聊天|记忆"
+    r"conversation\b|conversations|\bchat\b|dialogue|transcript|\bmemor(?:y|ies)\b|\bfacts?\b"
+    r"|follow.up question|对话|聊天|记忆"
 )
 _NEAR = r"[^.。\n]{0,120}?"
 _HOUSEKEEPING = re.compile(f"(?:{_WORK}){_NEAR}(?:{_SUBJECT})")

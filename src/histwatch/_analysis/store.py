@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from itertools import islice
 
-from histwatch._analysis.ledger import Ledger
+from histwatch._analysis.ledger import EMPTY, Ledger
 from histwatch._analysis.track import Track
 from histwatch._model import IdSource
 
@@ -32,7 +32,7 @@ class Conversation:
         self.earlier: Track | None = None  # the track before that call, if it may yet prove a side call
         self.side_heads: tuple[int, ...] = ()  # of calls that did
         self.row_bytes = 0
-        self.aside = Ledger()  # the last side call, so that a sub-agent's loop is not counted again
+        self.aside = EMPTY  # the last side call, so that a sub-agent's loop is not counted again
         self.summary_link = 0  # the last side call's reply, which may come back as a summary
         self.links: tuple[int, ...] = ()
         self.raised: tuple[str, ...] = ()  # finding codes

@@ -17,7 +17,7 @@ class Streaks(NamedTuple):
     summaries: int = 0
     swaps: int = 0
     swap_tokens: int = 0
-    head_age: int = 0  # turns since the last swap
+    head_held: bool = False  # for a turn since the last swap
 
 
 class Trail(NamedTuple):

@@ -1,15 +1,16 @@
-"""Metrics. A call records three histograms; the rest are read at collection from totals that we keep."""
+"""Metrics. A call only updates totals and queues three values; the SDK gets them at collection."""
 
+import contextlib
 import os
 import threading
 import time
 import weakref
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator
 from operator import add
 from typing import Any, NamedTuple, get_args
 
-from opentelemetry.context import Context
+from opentelemetry.context import Context, attach, detach
 from opentelemetry.metrics import CallbackOptions, Histogram, Meter, MeterProvider, Observation
 
 from histwatch import _guard
@@ -26,6 +27,7 @@ SLOPE = "histwatch.growth.slope"
 LIVE_SECONDS = 300  # nothing says that a conversation has ended, so one this long idle counts as ended
 MAX_MODELS = 20  # an app can make up names without end; later ones share the label below
 OTHER = "other"
+_MAX_QUEUED = 256  # calls; an app that makes more between collections records them itself, in a few ms
 
 # Neighbouring bounds are at most a third apart, so a quantile is never further off than that.
 _STEPS = (10, 12.5, 15, 20, 25, 30, 40, 50, 60, 80)
@@ -108,11 +110,13 @@ class MetricSink:
         # These two drive alerts, so they have no model label and exist before their first increment.
         self._findings = Counter(dict.fromkeys(FIXES, 0))
         self._overflows = 0
+        self._queued: deque[tuple[_Model, str, int, Shape, float | None, float | None]] = deque()
 
     def open(self, capacity: int) -> None:
         self._capacity = capacity
 
     def close(self) -> None:
+        self._record_queued()
         self._capacity = 0
         self._live = OrderedDict()
 
@@ -131,12 +135,25 @@ class MetricSink:
                 self._findings[finding.code] += finding.first
             if kind == "main":
                 self._keep_live(record, model)
-        self._input.record(record.input_tokens, model.by_kind[kind])
-        if kind == "main":
-            if growth.per_call is not None:  # a histogram drops negative values
-                self._slope.record(max(growth.per_call, 0), model.by_shape[growth.shape])
-            if record.window_used is not None:
-                self._used.record(record.window_used, model.labels)
+        self._queued.append(
+            (model, kind, record.input_tokens, growth.shape, growth.per_call, record.window_used)
+        )
+        if len(self._queued) >= _MAX_QUEUED:
+            self._record_queued()
+
+    def _record_queued(self) -> None:
+        token = attach(Context())  # or the span that happens to be current would become their exemplar
+        try:
+            with contextlib.suppress(IndexError):  # another thread may be emptying the queue too
+                while True:
+                    model, kind, tokens, shape, slope, used = self._queued.popleft()
+                    self._input.record(tokens, model.by_kind[kind])
+                    if kind == "main" and slope is not None:  # a histogram drops negative values
+                        self._slope.record(max(slope, 0), model.by_shape[shape])
+                    if kind == "main" and used is not None:
+                        self._used.record(used, model.labels)
+        finally:
+            detach(token)
 
     def _admit(self, record: CallRecord) -> _Model:
         key = (record.model, record.provider) if len(self._models) < MAX_MODELS else (OTHER, OTHER)
@@ -164,6 +181,7 @@ class MetricSink:
         def callback(_: CallbackOptions) -> list[Observation]:
             with _guard.Guard("collecting metrics"):
                 if self._capacity:
+                    self._record_queued()  # the SDK runs these callbacks before it reads the histograms
                     return list(observe())
             return []
 

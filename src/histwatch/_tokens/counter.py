@@ -73,12 +73,13 @@ class Counter:
 
     def guesses_message(self, message: Message) -> bool:
         """Whether even an exact counter can only estimate it: it is huge, or holds what we cannot see."""
-        return (
-            message.opaque
-            or len(message.text) > MAX_COUNTED_CHARS
-            or any(len(result.text) > MAX_COUNTED_CHARS for result in message.tool_results)
-            or any(len(call.arguments) > MAX_COUNTED_CHARS for call in message.tool_calls)
-            or any(media.kind != "image" or not image_size(media.data or "") for media in message.media)
+        _, text, calls, results, media, _, opaque = message
+        if opaque or len(text) > MAX_COUNTED_CHARS:
+            return True
+        return bool(calls or results or media) and (
+            any(len(result.text) > MAX_COUNTED_CHARS for result in results)
+            or any(len(call.arguments) > MAX_COUNTED_CHARS for call in calls)
+            or any(one.kind != "image" or not image_size(one.data or "") for one in media)
         )
 
     def guesses_schemas(self, request: Request) -> bool:
