@@ -15,7 +15,7 @@ find_python() {
   echo "$cache/python$1/bin/python"
 }
 
-# Tests that need a package which an environment lacks are left out, and tests/e2e has stages of its own.
+# Tests that need a package which an environment lacks are left out. The slow ones have stages of their own.
 unset HISTWATCH_TEST_REQUIRE
 quick=(-q -p no:cacheprovider --ignore tests/e2e --ignore tests/frameworks)
 export TIKTOKEN_CACHE_DIR="$(echo "$PWD"/.venv/lib/*/site-packages/llama_index/core/_static/tiktoken_cache)"
@@ -26,8 +26,8 @@ uv pip compile --quiet --python "$work/oldest" --resolution lowest-direct --extr
   --constraints <(echo 'httpx<0.28') --output-file "$work/oldest.txt"  # openai before 1.55 fails on a later httpx
 grep -E '^(openai|opentelemetry-sdk|rich|tiktoken|wrapt|plotly|jinja2|genai-prices)==' "$work/oldest.txt"
 uv pip install --quiet --python "$work/oldest" --requirements "$work/oldest.txt" --editable . \
-  pytest hypothesis pyyaml
-"$work/oldest/bin/pytest" "${quick[@]}"
+  anthropic hypothesis langchain-core pillow pytest pyyaml websockets
+PYTHONPATH=tests "$work/oldest/bin/pytest" -p support.absent_packages "${quick[@]}"
 
 echo "--- Python 3.13, newest dependencies"
 uv venv --quiet --python "$(find_python 3.13)" "$work/newest"

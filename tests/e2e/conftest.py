@@ -44,7 +44,7 @@ def llama(backends):
     with serving(
         backends / "backends/bin/llama-server",
         *("--model", backends / "smollm2.gguf", "--offline", "--host", "127.0.0.1", "--port", port),
-        *("--ctx-size", 1024, "--parallel", 1, "--threads", 2, "--flash-attn", "off"),
+        *("--ctx-size", 1024, "--parallel", 1, "--threads", 1, "--flash-attn", "off"),
         *("--predict", 16, "--ignore-eos", "--temp", 0),
         ready=f"http://127.0.0.1:{port}/health",
     ):

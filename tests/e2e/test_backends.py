@@ -90,7 +90,7 @@ def refused_chat(llama, jaeger):
         OTEL_LOGS_EXPORTER="none",
         **model_at(llama),
     )
-    assert "exceed_context_size_error" in done.stderr
+    assert f"context size ({WINDOW} tokens)" in done.stderr
     assert "histwatch failed" not in done.stderr
     usage = billed(done.stdout)
     assert 11 <= len(usage) <= 15

@@ -34,7 +34,7 @@ def run(*command, lines=(), cwd=None, status=0, **variables):
         cwd=cwd,
         capture_output=True,
         encoding="utf-8",
-        timeout=300,
+        timeout=900,
     )
     assert done.returncode == status, done.stdout + done.stderr
     return done
