@@ -1,6 +1,6 @@
 """A pytest plugin that skips the tests which need what this environment cannot have.
 
-Our oldest openai has no Responses API, and LangChain's binding refuses it. The compatibility stage loads this.
+Our oldest openai has no Responses API, and LangChain refuses it. The compatibility stage loads this.
 """
 
 import re
