@@ -62,17 +62,18 @@ def histwatch_fixture() -> Iterator[Watcher]:
     earlier, earlier_outputs, was_quiet = _recorder.active, _instrument._outputs, outputs.quiet
     calls: list[CallRecord] = []
     outputs.quiet = True
-    _recorder.listeners.append(listener := lambda call: calls.append(call))
+    _recorder.listeners.append(calls.append)
     try:
-        if earlier:  # the test gets conversations and outputs of its own, and starts with the same settings
+        if earlier:  # the test starts with the same settings and outputs, but no conversations
             _instrument._outputs = outputs.Outputs()
+            _instrument._outputs._tracer_provider = earlier_outputs._tracer_provider
             _recorder.active = _recorder.Recorder(earlier.settings)
             _recorder.active.configure(earlier.settings, earlier.sinks)
         else:
             _instrument.instrument()
         yield Watcher(calls)
     finally:
-        _recorder.listeners.remove(listener)
+        _recorder.listeners.remove(calls.append)
         outputs.quiet = was_quiet
         if earlier:
             from histwatch import _integrations

@@ -3,7 +3,6 @@
 from typing import Any
 
 from histwatch._model import CallRecord
-from histwatch._report import wording
 from histwatch._report.conversations import Conversation, Conversations
 from histwatch._report.totals import add_up
 from histwatch._report.what_if import WhatIf
@@ -17,6 +16,7 @@ def overview(conversations: Conversations, what_if: WhatIf | None, warnings: lis
             "conversations": len(conversations),
             "calls": totals.calls,
             "input_tokens": totals.input_tokens,
+            "cached_tokens": totals.cached_tokens,
             "output_tokens": totals.output_tokens,
             "parts": totals.parts._asdict(),
             "history_share": round(totals.history_share, 4),
@@ -87,8 +87,7 @@ def _what_if(what_if: WhatIf) -> dict[str, Any]:
     outcomes = [outcome._asdict() for outcome in what_if.outcomes]
     for outcome in outcomes:
         outcome["cost_usd"] = _rounded(outcome.pop("cost"), 6)
-    assumptions = wording.caveats(what_if.assumptions)
-    return {"watermark": what_if.watermark, "outcomes": outcomes, "assumptions": list(assumptions)}
+    return {"watermark": what_if.watermark, "outcomes": outcomes, "assumptions": list(what_if.assumptions)}
 
 
 def _rounded(number: float | None, digits: int) -> float | None:

@@ -22,7 +22,7 @@ def replay(
 ) -> Iterator[CallRecord]:
     """One call for each reply in the log, or a single call if it has no reply."""
     items = log["messages"]
-    _check(items)
+    _check(log)
     if settings.tokenizer == "auto":
         vocabulary.wait(_VOCABULARY_WAIT)
     body = {**log, "model": log.get("model") or default_model or "unknown"}
@@ -49,7 +49,13 @@ def replay(
         yield call
 
 
-def _check(items: object) -> None:
+def _check(log: dict[str, Any]) -> None:
+    """The format readers pass over what they do not know, which here would be a silent miscount."""
+    items = log["messages"]
+    if not isinstance(log.get("model"), str | None):
+        raise ValueError('"model" must be text')
+    if not isinstance(log.get("tools"), list | None):
+        raise ValueError('"tools" must be a list')
     if not isinstance(items, list) or not items:
         raise ValueError('"messages" must be a list of at least one message')
     for position, item in enumerate(items, 1):

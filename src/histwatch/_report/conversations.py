@@ -46,6 +46,12 @@ class Conversation:
         forecast = self.last.forecast
         return 0 if self.last.status == "overflow" else forecast.turns_left if forecast else None
 
+    @property
+    def nearness(self) -> float:
+        """For sorting by the distance to the limit: turns, or calls where there are no turns to count."""
+        left = self.calls_left if self.turns_left is None else self.turns_left
+        return math.inf if left is None else left
+
     @cached_property
     def peak_tokens(self) -> int:
         return max(call.input_tokens for call in self.calls)
@@ -121,11 +127,11 @@ def urgency(code: str) -> int:
 
 
 def _worst_first(conversation: Conversation) -> tuple[float, ...]:
-    findings, left = conversation.findings, conversation.calls_left
+    findings = conversation.findings
     return (
         min(_STATUS_ORDER.index(conversation.last.status), _STATUS_ORDER.index("growing")),
         urgency(findings[0].code) if findings else math.inf,
-        math.inf if left is None else left,
+        conversation.nearness,
         not conversation.growth.unbounded,
         -conversation.last.input_tokens,
     )

@@ -26,12 +26,11 @@ class Filters(NamedTuple):
 
 
 def moment(text: str) -> int:
-    """Nanoseconds since the epoch, from an age such as 90m or an ISO date, which is local if it has no zone."""
+    """Nanoseconds since the epoch, from an age such as 90m or an ISO time (local, if it has no zone)."""
     if age := re.fullmatch(r"(\d{1,9})([smhdw])", text):
         return max(0, time.time_ns() - int(age[1]) * _SECONDS[age[2]] * 10**9)
     try:
         return round(datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp() * 10**6) * 1000
     except (ValueError, OverflowError):
-        raise ValueError(
-            f"{text!r} is neither an age, such as 2h, nor a time, such as 2026-03-01T09:30"
-        ) from None
+        examples = "an age, such as 2h, nor a time, such as 2026-03-01T09:30"
+        raise ValueError(f"{text!r} is neither {examples}") from None

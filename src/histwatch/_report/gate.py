@@ -108,7 +108,11 @@ def _compaction(conversation: Conversation) -> _Judgement:
     watermark, peak = conversation.last.watermark, conversation.peak_tokens
     if (missing := _finding("compaction_missing", conversation))[0] == "fails":
         return missing
-    if conversation.compactions or conversation.shape in ("flat", "sawtooth"):
+    if conversation.shape in ("flat", "sawtooth"):
+        return _HOLDS
+    if conversation.compactions and not watermark:
+        return "fails", f"stopped compacting, and has climbed to {conversation.last.input_tokens:,} tokens"
+    if conversation.compactions:
         return _HOLDS
     # An app may compact only after the call that passes its watermark.
     if watermark and all(call.input_tokens <= watermark for call in conversation.calls[:-1]):

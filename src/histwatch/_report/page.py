@@ -22,8 +22,10 @@ def check_can_write(path: str | os.PathLike[str], sources: Sequence[str] = ()) -
     target = Path(path)
     if target.is_dir() or not target.parent.is_dir():
         raise ValueError(f"{target}: the page must be a file in a directory that exists")
-    if target.exists() and any(os.path.exists(source) and target.samefile(source) for source in sources):
-        raise ValueError(f"{target} is a source; the page would overwrite it")
+    if target.suffix in (".json", ".jsonl") or os.path.realpath(target) in map(os.path.realpath, sources):
+        raise ValueError(
+            f"{target} looks like data, which the page would overwrite; give it a name ending in .html"
+        )
 
 
 def write(

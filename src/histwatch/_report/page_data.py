@@ -33,7 +33,8 @@ def verdict(conversations: Conversations, totals: Totals) -> Verdict:
     several = len(conversations) > 1
 
     def among(number: int) -> str:
-        return f" In {number:,} of {len(conversations):,} conversations." if several else ""
+        some = "all" if number == len(conversations) else f"{number:,} of"
+        return f" In {some} {len(conversations):,} conversations." if several else ""
 
     (manager, mode), managed = Counter((wording.manager(c), c.last.mode) for c in conversations).most_common(
         1
@@ -48,8 +49,7 @@ def verdict(conversations: Conversations, totals: Totals) -> Verdict:
         grows = Tile("The part that grows", _capital(part), typical + among(number))
     else:
         grows = Tile("The part that grows", "None so far", "No conversation is climbing.")
-    counting = [c for c in conversations if c.calls_left is not None]
-    nearest = min(counting, key=lambda c: c.calls_left or 0, default=conversations[0])
+    nearest = min(conversations, key=lambda c: c.nearness)
     left, why = wording.outlook(nearest)
     tiles = [
         Tile(
@@ -62,7 +62,7 @@ def verdict(conversations: Conversations, totals: Totals) -> Verdict:
         Tile(
             "Turns left",
             _capital(left.removesuffix(" left")),
-            why + (f" In {wording.name(nearest.id, 40)}." if several else ""),
+            why + (f" Worst case: {wording.name(nearest.id, 40)}." if several else ""),
         ),
     ]
     return Verdict(*_headline(conversations), tiles)
@@ -169,14 +169,14 @@ def _detail(c: Conversation, most_points: int) -> dict[str, Any]:
     }
 
 
-def _forecast(c: Conversation) -> dict[str, int] | None:
+def _forecast(c: Conversation) -> dict[str, int | None] | None:
     last = c.last
     if not last.forecast or not last.window_limit or last.status == "overflow":
         return None
-    _, calls, low, high = last.forecast
+    turns, calls, low, high = last.forecast
     # Reserved output, or a cap on input alone, puts the wall below the limit.
     wall = min(last.window_limit, last.input_tokens + round((calls + 1) * (c.growth.per_call or 0)))
-    return {"calls": calls, "low": low, "high": high, "wall": wall}
+    return {"turns": turns, "calls": calls, "low": low, "high": high, "wall": wall}
 
 
 def _big_block(c: Conversation) -> float:

@@ -18,6 +18,7 @@ def is_partial(calls: Sequence[CallRecord]) -> bool:
     return any(
         before.call is None
         or call.call != before.call + 1
+        or call.growth.curve[-2:] not in ((), (before.input_tokens, call.input_tokens))
         or (call.compaction and call.compaction.tokens_before != before.input_tokens)
         for before, call in pairwise(calls)
         if before.call is not None or call.call is not None or call.growth.per_call is None
@@ -41,14 +42,14 @@ def rejoin(calls: Sequence[CallRecord]) -> list[CallRecord]:
             turn, index = turn + new_turns, index + new_calls
             size = growth.Size(call.input_tokens, call.token_source == "reported", call.parts, 0, 0, 0, 0)
             head_growth = _head(call) - _head(before)
+            step = round((_kept(call) - _kept(before)) / new_calls)
             if drop := _drop(before, call):
-                trend = growth.shrink(trend, size, drop, new_turns, head_growth)
+                trend = growth.shrink(
+                    trend, size, drop, (step, new_turns > 0), head_growth, call.message_count
+                )
             else:
-                step = round((_kept(call) - _kept(before)) / new_calls)
-                steps = [
-                    (step, i * new_calls < new_turns * min(new_calls, _MAX_GAP))
-                    for i in range(min(new_calls, _MAX_GAP))
-                ]
+                kept = min(new_calls, _MAX_GAP)
+                steps = [(step, i * new_calls < new_turns * kept) for i in range(kept)]
                 trend = growth.grow(trend, size, steps, head_growth, call.message_count)
         known = calls[0].turn is not None  # else the provider holds turns from before the first call here
         compaction = drop and Compaction(drop.tokens_before, drop.messages)
@@ -57,10 +58,7 @@ def rejoin(calls: Sequence[CallRecord]) -> list[CallRecord]:
         )
         before = call
     joined[-1] = _with_trend(joined[-1], trend)
-    if joined[-1].growth.shape in (
-        "sawtooth",
-        "flat",
-    ):  # a worker that missed the drops may have raised a false alarm
+    if trend.shape in ("sawtooth", "flat"):  # a worker that missed the drops may have raised a false alarm
         joined = [
             c._replace(findings=tuple(f for f in c.findings if f.code != "unbounded")) if c.findings else c
             for c in joined
@@ -111,7 +109,7 @@ def _drop(before: CallRecord, call: CallRecord) -> growth.Drop | None:
 def _with_trend(last: CallRecord, trend: growth.Trend) -> CallRecord:
     per_call, calls_per_turn = trend.per_call, trend.calls_per_turn()
     per_turn = None if per_call is None or calls_per_turn is None else per_call * calls_per_turn
-    shape = trend.visible_shape()
+    shape = trend.shape
     climbs = shape in ("linear", "step") and (per_call or 0) >= 1
     unbounded = climbs and (not last.watermark or last.input_tokens > last.watermark)
     outlook = None

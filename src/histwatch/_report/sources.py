@@ -88,6 +88,8 @@ class Reader:
         elif "messages" in value:
             from histwatch._report import chat_logs  # it brings the tokenizer
 
+            if self._filters.since_ns is not None or self._filters.until_ns is not None:
+                raise ValueError("a chat log has no times for --since or --until to choose by")
             name = self._name_log(value.get("id"), warn)
             if self._filters.conversation in (None, name):
                 yield from chat_logs.replay(value, name, self._model, Settings.from_environment())

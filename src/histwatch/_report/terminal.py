@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rich import box
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
@@ -39,8 +39,10 @@ def print_report(conversations: Conversations, console: Console, what_if: "WhatI
         blocks.append(_what_if(what_if))
     for block in blocks:
         console.print()
-        for item in block:
-            console.print(item, width=width)
+        for line in console.render_lines(Group(*block), console.options.update(width=width), pad=False):
+            text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+            text.rstrip()  # tables pad their cells, which wraps badly when pasted
+            console.print(text, soft_wrap=True)
 
 
 def tolerate_any_text(console: Console) -> None:
@@ -133,9 +135,7 @@ def _totals(totals: Totals, conversations: int) -> list[RenderableType]:
         side = f"{totals.side_calls:,}, with {totals.side_input_tokens:,} input tokens"
         side += "" if totals.side_cost is None else f", for {wording.money(totals.side_cost)}"
     if totals.cost is not None:
-        cost = f"{wording.money(totals.cost)} at list prices"
-        if totals.unpriced_calls:
-            cost += f", without {wording.count(totals.unpriced_calls, 'call')} of unknown price"
+        cost = f"{wording.money(totals.cost)} {wording.price_basis(totals)}"
     resent = (
         f"{totals.input_tokens:,} tokens, of which {wording.share(totals.history_share)} was resent history"
     )
@@ -145,6 +145,7 @@ def _totals(totals: Totals, conversations: int) -> list[RenderableType]:
         ("shapes", shapes if conversations > 1 else ""),
         ("side calls", side),
         ("cost", cost),
+        ("note", wording.REPLAYED if totals.replayed else ""),
     )
     return [
         Text(
@@ -174,7 +175,7 @@ def _what_if(what_if: "WhatIf") -> list[RenderableType]:
     for outcome in what_if.outcomes:
         tokens = (f"{n:,}" for n in (outcome.peak_tokens, outcome.total_tokens, outcome.cached_tokens))
         table.add_row(outcome.policy, *tokens, wording.money(outcome.cost))
-    notes = Text(" ".join(wording.caveats(what_if.assumptions)), "dim")
+    notes = Text(" ".join(what_if.assumptions), "dim")
     return [
         Text(f"What if, at a watermark of {what_if.watermark:,} tokens", "bold"),
         _indented(table),

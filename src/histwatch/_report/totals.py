@@ -20,6 +20,7 @@ class Totals(NamedTuple):
 
     calls: int  # side calls included
     input_tokens: int  # side calls included
+    cached_tokens: int
     output_tokens: int
     parts: Parts  # of the main calls
     side_calls: int
@@ -27,6 +28,7 @@ class Totals(NamedTuple):
     cost: float | None  # US dollars, of the calls that have a price; None if none has
     side_cost: float | None
     unpriced_calls: int
+    replayed: bool  # some calls come from chat logs
     shapes: Counter[Shape]
     findings: list[Spread]  # most urgent first
 
@@ -46,6 +48,7 @@ def add_up(conversations: Conversations) -> Totals:
     return Totals(
         calls=len(main) + len(side),
         input_tokens=sum(call.input_tokens for call in billed),
+        cached_tokens=sum(call.cached_tokens or 0 for call in billed),
         output_tokens=sum(call.output_tokens or 0 for call in billed),
         parts=Parts(*(sum(call.parts[i] for call in billed_main) for i in range(len(Parts._fields)))),
         side_calls=len(side),
@@ -53,6 +56,7 @@ def add_up(conversations: Conversations) -> Totals:
         cost=_sum_known(costs),
         side_cost=_sum_known(costs[len(billed_main) :]),
         unpriced_calls=costs.count(None),
+        replayed=any(not c.last.started_ns for c in conversations),
         shapes=Counter(c.shape for c in conversations),
         findings=sorted(worst.values(), key=lambda spread: urgency(spread.finding.code)),
     )

@@ -1,9 +1,11 @@
 """The plain words that the terminal and the page share."""
 
+import math
 from typing import Literal
 
 from histwatch._model import Mode, Shape
 from histwatch._report.conversations import Conversation
+from histwatch._report.totals import Totals
 
 Tone = Literal["good", "warn", "bad", "neutral"]
 
@@ -42,7 +44,23 @@ MANAGERS: dict[Mode, str] = {
     "B": "the app's own code",
     "C": "the vendor's closed session",
 }
-QUALITY_CAVEAT = "It says nothing of answer quality."
+PROBLEMS = {
+    "silent_truncation": "The server cuts the prompt without saying so.",
+    "broken_tool_pair": "A tool call has been parted from its result.",
+    "duplicated_history": "Earlier turns are sent twice.",
+    "output_squeezed": "There is no room left for the answer.",
+    "near_limit": "The window is nearly full.",
+    "compaction_missing": "The watermark was passed, and nothing compacted.",
+    "repeated_content": "The same text piles up in history.",
+    "large_block": "One message dwarfs the rest.",
+    "unbounded": "History is heading for the limit.",
+    "compaction_late": "Compaction comes too close to the limit.",
+    "compaction_thrash": "The summary is rewritten on nearly every turn.",
+    "dropped_facts": "Facts that the user gave have left the prompt.",
+    "system_swapped": "A large system prompt keeps being replaced.",
+    "cache_busting": "Early edits keep the prompt from being cached.",
+}
+REPLAYED = "A chat log is replayed as if the app resent all of it on each call, so it cannot show trimming."
 HOW_TO_SET_LIMIT = "Set it with context_limits or HISTWATCH_CONTEXT_LIMITS."
 
 
@@ -95,11 +113,12 @@ def outlook(conversation: Conversation) -> tuple[str, str]:
     if last.status == "overflow":
         return "refused", f"The last call, of {last.input_tokens:,} tokens, was refused as too large."
     if forecast := last.forecast:
-        calls = f"{forecast.calls_left_low:,} to {count(forecast.calls_left_high, 'call')}"
-        turns = forecast.turns_left
-        left = count(forecast.calls_left, "call") if turns is None else count(turns, "turn")
+        turns, calls, low, high = forecast
+        unit, left = ("call", calls) if turns is None else ("turn", turns)
+        scale = left / calls if calls else 1  # the range is forecast in calls
+        likely = f"{int(low * scale):,} to {count(math.ceil(high * scale), unit)}"
         unless = f", unless it compacts at {last.watermark:,} tokens" if last.watermark else ""
-        return f"about {left} left", f"Likely {calls} before the limit{unless}."
+        return f"about {count(left, unit)} left", f"Likely {likely} before the limit{unless}."
     if conversation.shape == "sawtooth":
         return "bounded", f"Compaction has kept it to {conversation.peak_tokens:,} tokens."
     if conversation.shape == "flat":
@@ -119,5 +138,7 @@ def tone(conversation: Conversation) -> Tone:
     return "good" if conversation.shape in ("flat", "sawtooth") else "neutral"
 
 
-def caveats(assumptions: tuple[str, ...]) -> tuple[str, ...]:
-    return (*assumptions, QUALITY_CAVEAT)
+def price_basis(totals: Totals) -> str:
+    basis = "at list prices" if totals.cached_tokens else "at list prices, as no cache hit was reported"
+    unpriced = totals.unpriced_calls
+    return f"{basis}; {count(unpriced, 'call')} of unknown price left out" if unpriced else basis

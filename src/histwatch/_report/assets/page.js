@@ -25,7 +25,6 @@ function painted(tag, part, width = "") {
 function draw(id, traces, { xaxis, yaxis, ...layout }) {
   const axis = { fixedrange: true, automargin: true, zeroline: false, gridcolor: css("line"), linecolor: css("line") };
   const family = getComputedStyle(document.body).fontFamily;
-  byId(id).hidden = false;
   Plotly.newPlot(id, traces, {
     font: { family, size: 12, color: css("quiet") },
     paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)",
@@ -35,11 +34,6 @@ function draw(id, traces, { xaxis, yaxis, ...layout }) {
     yaxis: { ...axis, tickformat: ",~r", nticks: 6, ticksuffix: " ", ...yaxis },
     ...layout,
   }, { displayModeBar: false, responsive: true });
-}
-
-function hide(id) {
-  Plotly.purge(id);
-  byId(id).hidden = true;
 }
 
 function level(y, text, colour, dash, side) {
@@ -139,11 +133,18 @@ function drawCurve(c) {
 function drawOutlook(c) {
   const used = c.limit ? `The last call took ${(100 * c.total.at(-1) / c.limit).toFixed(c.total.at(-1) < c.limit / 10 ? 1 : 0)}% of the limit. ` : "";
   byId("outlook-note").textContent = used + c.why;
-  if (!c.limit) return hide("outlook");
+  if (!c.limit) return;
   const top = 1.14 * Math.max(c.limit, ...c.total), end = c.x.at(-1) + (c.forecast ? c.forecast.high + 1 : 0);
-  const line = { name: "input", x: c.x, y: c.total, mode: c.x.length > 1 ? "lines" : "markers", line: { color: data.colours.history, width: 2.5 }, hovertemplate: "call %{x:,}: %{y:,} tokens<extra></extra>" };
-  draw("outlook", [...forecastTraces(c), line], {
-    ...levels(c, top), xaxis: { title: "call", tickformat: ",d", nticks: Math.min(7, end + 1), range: [0, 1.02 * end] }, yaxis: { range: [0, top] },
+  const line = {
+    name: "input", x: c.x, y: c.total, mode: c.x.length > 1 ? "lines" : "markers",
+    line: { color: data.colours.history, width: 2.5 }, hovertemplate: "%{y:,} tokens<extra></extra>",
+  };
+  // The forecast is made in calls; where it is told in turns, so is this axis.
+  const x = c.x.at(-1), turn = c.turn.at(-1), inTurns = c.forecast?.turns > 0 && turn > 0;
+  const place = (call) => (!inTurns ? call : call <= x ? call * turn / x : turn + (call - x) * c.forecast.turns / c.forecast.calls);
+  draw("outlook", [...forecastTraces(c), line].map((trace) => ({ ...trace, x: trace.x.map(place) })), {
+    ...levels(c, top), yaxis: { range: [0, top] },
+    xaxis: { title: inTurns ? "turn" : "call", tickformat: ",d", nticks: Math.min(7, end + 1), range: [0, 1.02 * place(end)] },
   });
 }
 
@@ -151,7 +152,7 @@ function drawLatency(c) {
   const timed = c.ms.flatMap((ms, i) => (ms === null ? [] : [[c.total[i], ms]]));
   if (!timed.length) {
     byId("latency-note").textContent = "This source has no timings. A recording or Jaeger would have them.";
-    return hide("latency");
+    return;
   }
   // Medians, since one slow call, often the first, would tilt a fitted line.
   const median = (values) => values.sort((a, b) => a - b)[values.length >> 1];
@@ -197,6 +198,8 @@ function show(index) {
     if (Number(row.dataset.index) === index) row.setAttribute("aria-current", "true");
     else row.removeAttribute("aria-current");
   }
+  byId("outlook").hidden = !c.limit; // first, as it decides the width of both panels
+  byId("latency").hidden = c.ms.every((ms) => ms === null);
   drawCurve(c);
   drawOutlook(c);
   drawLatency(c);

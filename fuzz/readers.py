@@ -1,0 +1,108 @@
+"""Fuzz the report's readers: any file must give a report or a ValueError.
+
+    pip install atheris && python fuzz/readers.py -max_total_time=120
+
+Bytes alone seldom stay JSON, so most inputs are read as edits to the values of a valid file.
+"""
+
+import copy
+import io
+import json
+import os
+import sys
+from pathlib import Path
+
+import atheris
+
+os.environ["HISTWATCH_TOKENIZER"] = "estimate"
+
+with atheris.instrument_imports(include=["histwatch"]):
+    from rich.console import Console
+
+    from histwatch._report import as_json, chat_logs, conversations, page_data, terminal, what_if  # noqa: F401
+    from histwatch._report.filters import Filters
+    from histwatch._report.gate import Gate
+    from histwatch._report.sources import Reader
+    from histwatch._report.totals import add_up
+
+FIXTURES = Path(__file__).parents[1] / "tests" / "report" / "fixtures"
+SEEDS = [
+    [json.loads(line) for line in path.read_text().splitlines()] for path in sorted(FIXTURES.glob("*.jsonl"))
+]
+ODD_VALUES = [
+    None,
+    True,
+    0,
+    -1,
+    1,
+    2**62,
+    10**30,
+    0.5,
+    1e18,
+    float("nan"),
+    float("inf"),
+    "",
+    "\ud800",
+    "[/x]",
+    [],
+    {},
+    [[]],
+    [{}],
+]
+WORDS = [
+    "side",
+    "main",
+    "flat",
+    "overflow",
+    "C",
+    "user",
+    "assistant",
+    "tool",
+    "system",
+    "function_call",
+    "tool_use",
+]
+
+
+def edit(value, choices):
+    """Replace or remove one thing, at any depth."""
+    key = choices.PickValueInList(list(value) if isinstance(value, dict) else list(range(len(value))))
+    if value[key] and isinstance(value[key], dict | list) and choices.ConsumeIntInRange(0, 7):
+        edit(value[key], choices)
+    elif how := choices.ConsumeIntInRange(0, 4):
+        options = (ODD_VALUES, WORDS, [choices.ConsumeIntInRange(0, 300)], [choices.ConsumeUnicode(6)])
+        value[key] = copy.deepcopy(choices.PickValueInList(options[how - 1]))
+    else:
+        del value[key]
+
+
+def file_from(data):
+    choices = atheris.FuzzedDataProvider(data)
+    if not (seed := choices.ConsumeIntInRange(0, len(SEEDS))):
+        return choices.ConsumeBytes(len(data))
+    values = copy.deepcopy(SEEDS[seed - 1])
+    indent = choices.PickValueInList([None, None, None, 1])
+    while values and choices.remaining_bytes():
+        edit(values, choices)
+    return "\n".join(json.dumps(value, indent=indent) for value in values).encode()
+
+
+def report(data):
+    try:
+        calls = list(Reader(Filters()).read(io.BytesIO(file_from(data)), lambda _: None))
+    except ValueError:
+        return
+    if not (grouped := conversations.group(calls)):
+        return
+    comparison = what_if.compare([c.calls for c in grouped], None)
+    shown = [as_json.overview(grouped, comparison, []), *map(as_json.conversation, grouped)]
+    json.dumps(
+        [shown, page_data.details(grouped), page_data.verdict(grouped, add_up(grouped))], allow_nan=False
+    )
+    Gate(max_slope=1, min_turns_left=9, require_compaction=True, fail_on="unbounded").judge(grouped)
+    terminal.print_report(grouped, Console(file=io.StringIO(), width=80), comparison)
+
+
+if __name__ == "__main__":
+    atheris.Setup(sys.argv, report)
+    atheris.Fuzz()

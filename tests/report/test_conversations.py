@@ -1,0 +1,62 @@
+import genai_prices
+import pytest
+
+from histwatch._report import prices
+from histwatch._report.conversations import group
+from histwatch._report.totals import add_up
+from support.calls import compacted, play, window
+
+
+@pytest.mark.parametrize("workers", [2, 4, 7, 30])
+@pytest.mark.parametrize(("keep", "shape"), [(list, "linear"), (window, "flat"), (compacted, "sawtooth")])
+def test_many_workers_give_the_curve_that_one_would(keep, shape, workers):
+    (alone,) = group(play(turns=22, keep=keep))
+    (joined,) = group(reversed(play(turns=22, keep=keep, workers=workers)))
+    assert (alone.rejoined, joined.rejoined, alone.shape, joined.shape) == (False, True, shape, shape)
+    assert [(call.turn, call.call) for call in joined.calls] == [(n, n) for n in range(1, 23)]
+    assert [bool(call.compaction) for call in joined.calls] == [bool(call.compaction) for call in alone.calls]
+    assert joined.growth.per_turn == pytest.approx(alone.growth.per_turn)
+    assert joined.turns_left == pytest.approx(alone.turns_left, abs=1)
+
+
+def test_a_worker_that_missed_the_compactions_raises_no_alarm():
+    calls = play(turns=22, keep=compacted, workers=30, context_limits={"gpt-4o": 2000})
+    assert any(finding.code == "unbounded" for call in calls for finding in call.findings)
+    assert group(calls)[0].findings == []
+
+
+def test_sampled_calls_keep_their_turns_and_slope():
+    (sampled,) = group(play(turns=22)[::3])
+    assert (sampled.last.turn, sampled.shape, sampled.growth.per_turn) == (22, "linear", pytest.approx(100))
+
+
+def test_the_worst_conversation_comes_first():
+    def limited(name, limit):
+        return play(name, context_limits={"gpt-4o": limit})
+
+    calls = [*play("flat", keep=window), *play("far"), *limited("soon", 3000), *limited("full", 1400)]
+    assert [c.id for c in group(calls)] == ["full", "soon", "far", "flat"]
+
+
+def test_totals_have_every_side_call_and_no_refused_one():
+    first, second = play(turns=2)
+    refused = second._replace(error="BadRequestError", status="overflow", token_source="counted", call=3)
+    stray = first._replace(conversation_id="title", kind="side", model="home-made")
+    totals = add_up(group([first, second, refused, first._replace(kind="side"), stray]))
+    assert (totals.calls, totals.input_tokens, totals.side_input_tokens) == (5, 700, 300)
+    assert totals.cost == pytest.approx(
+        sum(prices.cost("gpt-4o", "openai", n, 0, 50) for n in (150, 250, 150))
+    )
+    assert (totals.unpriced_calls, totals.history_share) == (1, second.parts.history / 700)
+
+
+@pytest.mark.parametrize("model", ["gpt-4o", "claude-sonnet-4-5", "gemini-2.5-pro"])
+@pytest.mark.parametrize("tokens", [900, 200_000, 200_001, 700_000])
+def test_prices_are_those_of_genai_prices_in_every_tier(model, tokens):
+    usage = genai_prices.Usage(input_tokens=tokens, cache_read_tokens=400, output_tokens=70)
+    expected = float(genai_prices.calc_price(usage, model).total_price)
+    assert prices.cost(model, "openai", tokens, 400, 70) == pytest.approx(expected)
+
+
+def test_an_unknown_model_has_no_price():
+    assert prices.cost("home-made", "openai", 10, 0, 10) is None

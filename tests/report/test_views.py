@@ -1,0 +1,139 @@
+"""The terminal view, the live panel and the page's text. tests/e2e/test_page.py has the page in a browser."""
+
+import importlib.util
+import io
+import json
+import re
+from pathlib import Path
+
+import pytest
+from rich.console import Console
+
+from histwatch._analysis.findings import FIXES
+from histwatch._report import page_data, terminal, wording
+from histwatch._report.conversations import group
+from histwatch._report.live import Follower
+from support.calls import compacted, lines, play, record, window
+
+SMALL = {"context_limits": {"gpt-4o": 3000}}
+
+
+def shown(calls, encoding="utf-8", **options):
+    file = io.TextIOWrapper(io.BytesIO(), encoding)
+    terminal.print_report(group(calls), Console(file=file, **{"width": 80, **options}))
+    file.seek(0)
+    return file.read()
+
+
+def test_the_terminal_has_the_curve_the_parts_and_each_finding():
+    (finding,) = (calls := play(**SMALL))[-1].findings
+    text = " ".join(shown(calls).split())
+    for expected in ("1,250 │", "turn 12", "+100 tokens a turn, mostly history", "about 17 turns left"):
+        assert expected in text
+    assert f"history {calls[-1].parts.history:,}" in text
+    assert f"unbounded: {finding.evidence} {finding.fix}" in text
+
+
+@pytest.mark.parametrize("width", [30, 80])
+def test_many_long_conversations_fit_the_width_and_a_few_screens(width):
+    calls = play(turns=90, keep=compacted)
+    text = shown(
+        [c._replace(conversation_id="x" * 99 + str(n)) for n in range(40) for c in calls], width=width
+    )
+    assert max(map(len, text.splitlines())) <= width
+    assert width < 80 or (text.count("\n") < 130 and "and 20 more" in text)
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252", "utf-8"])
+def test_ids_stay_text_in_any_terminal(encoding):
+    text = shown([call for n in range(7) for call in play(f"[/b]\x1b[2J谢{n}", 3)], encoding)
+    assert "\x1b" not in text
+    assert text.count("[/b]\\x1b[2J" + ("谢" if encoding == "utf-8" else "\\u8c22")) >= 7
+    assert "\\u25" not in text  # the curve is drawn with what the terminal has
+
+
+def test_the_what_if_takes_the_watermark_and_states_its_limits(cli, report, tmp_path):
+    path = record(tmp_path / "calls", play(turns=30))
+    what_if = report(path, "--watermark", 1500)["what_if"]
+    everything, *others = what_if["outcomes"]
+    assert (what_if["watermark"], everything["peak_tokens"]) == (1500, 3050)
+    assert min(outcome["peak_tokens"] for outcome in others) <= 1500
+    _, out, _ = cli("report", path, "--watermark", 1500, "--html", tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text("utf-8").partition("<script")[0]
+    for text in (" ".join(out.split()), page):
+        assert "at a watermark of 1,500 tokens" in text
+        assert "quality" in text
+
+
+def test_the_docs_name_every_field_of_the_json(report, tmp_path):
+    def fields(value):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(key, str):
+                yield key
+            if isinstance(item, dict | list) and key not in ("parts", "shapes"):
+                yield from fields(item)
+
+    docs = (Path(__file__).parents[2] / "docs" / "report.md").read_text("utf-8")
+    result = report(record(tmp_path / "calls", play(**SMALL)), "--watermark", 600)
+    assert {field for field in fields(result) if f"`{field}`" not in docs} <= set(FIXES)
+
+
+def test_every_finding_has_plain_words():
+    assert wording.PROBLEMS.keys() == FIXES.keys()
+
+
+def test_the_page_says_what_it_left_out_and_keeps_the_peaks(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(page_data, "MAX_CONVERSATIONS", 2)
+    monkeypatch.setattr(page_data, "_MAX_POINTS", 30)
+    path = record(tmp_path / "calls", *(play(name, 60, compacted) for name in "abc"))
+    cli("report", path, "--html", tmp_path / "page.html")
+    html = (tmp_path / "page.html").read_text("utf-8")
+    first, _ = json.loads(re.search('id="data">(.*?)</script>', html)[1])["conversations"]
+    assert "Only the worst 2 of 3 are listed" in html
+    assert (len(first["x"]), first["x"][-1], max(first["total"])) == (15, 60, 850)
+
+
+def test_without_the_extra_html_says_what_to_install(cli, fixtures, tmp_path, monkeypatch):
+    find = importlib.util.find_spec
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None if name == "plotly" else find(name))
+    status, _, err = cli("report", fixtures / "otlp.jsonl", "--html", tmp_path / "page.html")
+    assert (status, "pip install 'histwatch[report]'" in err) == (2, True)
+
+
+def test_the_page_never_overwrites_a_recording(cli, tmp_path):
+    first, second = record(tmp_path / "a.jsonl", play()), record(tmp_path / "b.jsonl", play("b"))
+    assert cli("report", first, "--html", first)[0] == 2
+    assert cli("report", "--html", first, second)[0] == 2  # what `--html *.jsonl` expands to
+    assert Path(first).read_text() == lines(play())
+
+
+def panel(follower):
+    console = Console(file=io.StringIO(), width=80, height=24)
+    console.print(follower.panel(console))
+    return console.file.getvalue()
+
+
+def test_the_panel_follows_a_recording_through_its_life(tmp_path):
+    path, calls = tmp_path / "calls", play(**SMALL)
+    follower = Follower(str(path))
+    assert not follower.poll()
+    assert "Waiting for the first call" in panel(follower)
+    text = lines(calls)
+    path.write_text(text[:-30])  # the last line is still being written
+    assert follower.poll()
+    assert "about 18 turns left" in panel(follower)
+    assert not follower.poll()
+    with path.open("a") as file:
+        file.write(text[-30:])
+    follower.poll()
+    assert "about 17 turns left" in panel(follower)
+    assert "1,250 tokens (reported) in 24 messages, 42% of 3,000" in panel(follower)
+    assert panel(follower).count("\n") <= 24
+    path.write_text(lines(play("next-run", 20, window)))
+    follower.poll()
+    assert ("next-run" in panel(follower), "turns left" in panel(follower)) == (True, False)
+
+
+def test_watch_refuses_a_file_of_another_kind(cli, fixtures):
+    status, _, err = cli("watch", fixtures / "chats.jsonl")
+    assert (status, "line 1: not a recorded call" in err) == (2, True)
