@@ -62,7 +62,7 @@ class Analyzer:
             outcome = take_side_call(self._store, conversation, seen)
         else:
             outcome = take_main_call(self._store, conversation, seen, tokens, calibration, window, started_ns)
-        if outcome.climbs and not model.limit:
+        if not (model.limit or seen.side or reply.error):
             say_limit_is_unknown(request.model)
         return _record(conversation, seen, tokens, window, outcome, scope, started_ns, duration_ns)
 

@@ -38,7 +38,7 @@ class Entry(NamedTuple):
     tally: Tally
 
 
-_ROW = struct.Struct("<qqqB7iq5I")
+_ROW = struct.Struct("<qqqB7iqI4B")
 _KEY_AND_KIND = struct.Struct("<8xq8xB")
 ROW_BYTES = _ROW.size
 

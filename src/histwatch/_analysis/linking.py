@@ -27,7 +27,7 @@ def extend_trail(trail: Trail, ledger: Ledger, reply: Reply, turn: int | None, s
     quote = quote_of(reply.messages)
     keep = 1 - _TRAIL_CALLS
     return Trail(
-        (*trail.anchors[keep:], anchor),
+        (*trail.anchors[-1:], anchor),
         (*trail.quotes[keep:], quote) if quote else trail.quotes,
         (*trail.responses[keep:], (hash(reply.id), turn)) if stored and reply.id else trail.responses,
     )

@@ -8,7 +8,8 @@ from histwatch._analysis.ledger import EMPTY, Ledger
 from histwatch._analysis.track import Track
 from histwatch._model import IdSource
 
-_MAX_ROW_BYTES = 48 << 20  # about 600,000 messages over all conversations
+_MAX_ROW_BYTES = 42 << 20  # about 650,000 messages over all conversations
+_SHARDS = 32  # one table of all links would stall a call, and strand megabytes, each time it is rebuilt
 _CANDIDATES = 4  # from each end of a crowded link, so that a look-up costs the same at any load
 
 
@@ -42,7 +43,7 @@ class Store:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self._by_id: OrderedDict[str, Conversation] = OrderedDict()
-        self._by_link: dict[int, Conversation | dict[Conversation, None]] = {}
+        self._by_link: list[dict[int, Conversation | dict[Conversation, None]]] = [{} for _ in range(_SHARDS)]
         self._row_bytes = 0
 
     def __len__(self) -> int:
@@ -53,7 +54,7 @@ class Store:
 
     def linked(self, link: int) -> Sequence[Conversation]:
         """Conversations indexed under a link, oldest first."""
-        found = self._by_link.get(link)
+        found = self._by_link[link % _SHARDS].get(link)
         if found is None:
             return ()
         if isinstance(found, Conversation):
@@ -76,8 +77,8 @@ class Store:
             self._relink(oldest, set())
 
     def _relink(self, conversation: Conversation, links: set[int]) -> None:
-        index = self._by_link
         for link in links.symmetric_difference(conversation.links):
+            index = self._by_link[link % _SHARDS]
             found = index.get(link)
             if found is None:
                 index[link] = conversation

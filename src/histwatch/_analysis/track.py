@@ -23,7 +23,7 @@ class Streaks(NamedTuple):
 class Trail(NamedTuple):
     """Hashes of the last few calls, oldest first, by which a later request finds this conversation."""
 
-    anchors: tuple[int, ...] = ()  # how each request ended
+    anchors: tuple[int, ...] = ()  # how the last two requests ended
     quotes: tuple[int, ...] = ()  # how each reply ended
     responses: tuple[tuple[int, int | None], ...] = ()  # each stored response's id, with its turn
 
