@@ -64,6 +64,8 @@ class Conversation:
     def findings(self) -> list[Finding]:
         """One of each code, with its latest evidence, most urgent first."""
         latest = {f.code: f for call in (*self.side_calls, *self.calls) for f in call.findings}
+        if self.shape in ("sawtooth", "flat"):  # raised before the first drop, or by a worker that missed it
+            latest.pop("unbounded", None)
         return sorted(latest.values(), key=lambda finding: urgency(finding.code))
 
     @cached_property

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from histwatch._report import drawing, wording
 from histwatch._report.conversations import Conversation, Conversations
+from histwatch._report.rejoin import room_after
 from histwatch._report.totals import Totals
 
 MAX_CONVERSATIONS = 500
@@ -174,8 +175,7 @@ def _forecast(c: Conversation) -> dict[str, int | None] | None:
     if not last.forecast or not last.window_limit or last.status == "overflow":
         return None
     turns, calls, low, high = last.forecast
-    # Reserved output, or a cap on input alone, puts the wall below the limit.
-    wall = min(last.window_limit, last.input_tokens + round((calls + 1) * (c.growth.per_call or 0)))
+    wall = last.input_tokens + room_after(last)
     return {"turns": turns, "calls": calls, "low": low, "high": high, "wall": wall}
 
 

@@ -58,12 +58,13 @@ def rejoin(calls: Sequence[CallRecord]) -> list[CallRecord]:
         )
         before = call
     joined[-1] = _with_trend(joined[-1], trend)
-    if trend.shape in ("sawtooth", "flat"):  # a worker that missed the drops may have raised a false alarm
-        joined = [
-            c._replace(findings=tuple(f for f in c.findings if f.code != "unbounded")) if c.findings else c
-            for c in joined
-        ]
     return joined
+
+
+def room_after(call: CallRecord) -> int:
+    """The input tokens that still fit. The share used includes the output that the call reserved."""
+    limit = call.window_limit or 0
+    return max(0, limit - max(call.input_tokens, round((call.window_used or 0) * limit)))
 
 
 def _is_held(call: CallRecord) -> bool:
@@ -114,8 +115,7 @@ def _with_trend(last: CallRecord, trend: growth.Trend) -> CallRecord:
     unbounded = climbs and (not last.watermark or last.input_tokens > last.watermark)
     outlook = None
     if last.window_limit and (climbs or shape == "unknown"):
-        used = last.input_tokens if last.window_used is None else round(last.window_used * last.window_limit)
-        outlook = forecast(last.window_limit - used, per_call, trend.steps, calls_per_turn)
+        outlook = forecast(room_after(last), trend, calls_per_turn)
     status = last.status if last.status in ("overflow", "near_limit") else "growing" if climbs else "ok"
     whole = Growth(shape, per_call, per_turn, trend.part, trend.curve, unbounded)
     return last._replace(growth=whole, forecast=outlook, status=status)
