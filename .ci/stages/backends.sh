@@ -19,4 +19,4 @@ uv pip install --quiet --python "$cache/phoenix" --exclude-newer 2026-12-25 \
 uv venv --quiet --allow-existing "$cache/backends-venv"
 uv pip install --quiet --python "$cache/backends-venv" --editable '.[report]' --group test \
   opentelemetry-distro==0.67b1 opentelemetry-exporter-zipkin-json==1.45.1
-HISTWATCH_TEST_BACKENDS="$cache" "$cache/backends-venv/bin/pytest" tests/e2e/test_backends.py --durations=5
+HISTWATCH_TEST_BACKENDS="$cache" "$cache/backends-venv/bin/pytest" tests/e2e/test_backends.py --durations=5 "$@"

@@ -165,14 +165,17 @@ def test_the_compactor_takes_the_chat_through_40_turns_and_a_second_run_resumes(
         ]
         return conversation
 
-    first = chat("first.jsonl", QUESTIONS)
+    # This example asks for longer replies, so short questions give turns of the same size as the agent's.
+    first = chat("first.jsonl", [f"What about day {day}?" for day in range(10, 50)])
+    sizes = [call["input_tokens"] for call in first["calls"]]
+    assert 12 <= 2 + (WINDOW - sizes[0]) // (sizes[1] - sizes[0]) <= 16  # where it would have been refused
     assert [call["turn"] for call in first["calls"]] == list(range(1, 41))
     assert not any(call["error"] or call["parts"]["memory"] for call in first["calls"])
     assert first["shape"] == "sawtooth"
     assert 2 <= first["compactions"] <= 10
     assert len(first["side_calls"]) >= first["compactions"]
 
-    (resumed,) = chat("second.jsonl", QUESTIONS[:1])["calls"]
+    (resumed,) = chat("second.jsonl", ["What about day 50?"])["calls"]
     assert resumed["turn"] == 1
     assert resumed["parts"]["memory"] > 10
     assert resumed["input_tokens"] > first["calls"][0]["input_tokens"] + 10
