@@ -25,7 +25,7 @@ with atheris.instrument_imports(include=["histwatch"]):
     from histwatch._report.sources import Reader
     from histwatch._report.totals import add_up
 
-FIXTURES = Path(__file__).parents[1] / "tests" / "report" / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "tests" / "fixtures"
 SEEDS = [
     [json.loads(line) for line in path.read_text().splitlines()] for path in sorted(FIXTURES.glob("*.jsonl"))
 ]

@@ -20,6 +20,24 @@ if "TIKTOKEN_CACHE_DIR" not in os.environ:
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
+REQUIRED = os.environ.get("HISTWATCH_TEST_REQUIRE") == "1"
+
+
+def _fail_if_skipped(report):
+    if REQUIRED and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "failed", f"HISTWATCH_TEST_REQUIRE is set. {report.longrepr[2]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_if_skipped((yield))
+
 
 @pytest.fixture(autouse=True)
 def swallowed(monkeypatch):

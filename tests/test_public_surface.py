@@ -55,7 +55,7 @@ def keys(value, path):
 def test_no_public_name_goes_away_and_none_appears_by_accident(watch, capsys):
     telemetry = watch()
     emit(histwatch._recorder.active.sinks, FULL)
-    assert main(["report", str(HERE / "fixtures" / "recording_v1.jsonl"), "--json"]) == 0
+    assert main(["report", str(HERE / "fixtures" / "recording_v1_fields.jsonl"), "--json"]) == 0
     offered = {
         *python_names("histwatch", histwatch),
         *(name for name in python_names("fixture", Watcher) if "__init__" not in name),

@@ -32,8 +32,7 @@ JAEGER_OTHER_PORTS = (
 def backends():
     """The folder that the backends stage fills."""
     if "HISTWATCH_TEST_BACKENDS" not in os.environ:
-        stop = pytest.fail if os.environ.get("HISTWATCH_TEST_REQUIRE") == "1" else pytest.skip
-        stop("needs llama.cpp, Jaeger and Phoenix: run `.ci/run backends`")
+        pytest.skip("needs llama.cpp, Jaeger and Phoenix: run `.ci/run backends`")
     return Path(os.environ["HISTWATCH_TEST_BACKENDS"])
 
 

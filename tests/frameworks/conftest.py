@@ -6,8 +6,6 @@ import pytest
 
 from support.scenario import Scenario
 
-REQUIRED = os.environ.get("HISTWATCH_TEST_REQUIRE") == "1"
-
 # Several frameworks read these when they are imported.
 os.environ.update(
     ANONYMIZED_TELEMETRY="false",
@@ -18,22 +16,6 @@ os.environ.update(
     HF_HUB_OFFLINE="1",
     MEM0_TELEMETRY="false",
 )
-
-
-def _fail_if_skipped(report):
-    if REQUIRED and report.skipped and not hasattr(report, "wasxfail"):
-        report.outcome, report.longrepr = "failed", f"HISTWATCH_TEST_REQUIRE is set. {report.longrepr[2]}"
-    return report
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_make_collect_report():
-    return _fail_if_skipped((yield))
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    return _fail_if_skipped((yield))
 
 
 @pytest.fixture

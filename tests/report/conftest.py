@@ -8,7 +8,7 @@ from histwatch._cli import main
 
 @pytest.fixture
 def fixtures():
-    return Path(__file__).parent / "fixtures"
+    return Path(__file__).parents[1] / "fixtures"
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from histwatch._report import json_values, sources
 from histwatch._report.filters import moment
 from support.calls import START_NS, lines, play, record
 
-KINDS = ("recording-v1.jsonl", "chats.jsonl", "jaeger.jsonl", "otlp.jsonl")
+KINDS = ("recording_v1_chats.jsonl", "chats.jsonl", "jaeger.jsonl", "otlp.jsonl")
 
 
 def values(text):
@@ -17,7 +17,6 @@ def values(text):
 
 SAVED_AS = {
     "windows": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
-    "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "blank lines": lambda text: ("\n" + text.replace("\n", "\n \n")).encode(),
     "no last newline": lambda text: text.strip().encode(),
     "joined files": lambda text: b"".join(line.encode("utf-8-sig") for line in text.splitlines(True)),
@@ -35,7 +34,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(fixtures, tmp_path, kin
 
 
 def test_a_recording_of_format_version_1_is_read_for_good(report, fixtures):
-    trip, window = report(fixtures / "recording-v1.jsonl")["conversations"]
+    trip, window = report(fixtures / "recording_v1_chats.jsonl")["conversations"]
     assert [call["input_tokens"] for call in trip["calls"]] == [150, 250, 350, 450, 550]
     assert (trip["id"], trip["shape"], trip["slope_per_turn"], trip["turns_left"]) == (
         "trip",
@@ -50,7 +49,7 @@ def test_a_recording_of_format_version_1_is_read_for_good(report, fixtures):
 
 @pytest.mark.parametrize("export", ["jaeger.jsonl", "otlp.jsonl"])
 def test_exported_spans_tell_what_the_recording_does(report, fixtures, export):
-    recorded = report(fixtures / "recording-v1.jsonl")["conversations"][0]
+    recorded = report(fixtures / "recording_v1_chats.jsonl")["conversations"][0]
     (exported,) = report(fixtures / export, "--service", "shop")["conversations"]
     for field in ("calls", "shape", "slope_per_call", "turns_left", "limit", "largest_messages", "rejoined"):
         assert exported[field] == recorded[field]
@@ -126,7 +125,7 @@ def test_a_log_cut_inside_a_character_keeps_the_rest(report, tmp_path):
     assert len(report(tmp_path / "log")["conversations"]) == 1
 
 
-CALL = (Path(__file__).parent / "fixtures" / "recording-v1.jsonl").read_bytes().splitlines(True)[0]
+CALL = (Path(__file__).parents[1] / "fixtures" / "recording_v1_chats.jsonl").read_bytes().splitlines(True)[0]
 LOG = b'{"messages": [{"role": "user", "content": "Hi"}]}\n'
 BAD = {
     "no calls in it": b"\n",
@@ -136,7 +135,8 @@ BAD = {
     "line 3 is not valid JSON": b'{\n "messages": [\n  oops\n ]\n}',
     "line 1: not a histwatch recording": b'{"name": "package"}',
     "line 1, item 1: not a histwatch recording": b"[1, 2]",
-    "gzip file": gzip.compress(CALL),
+    "unpack it": gzip.compress(CALL, mtime=0),
+    "save the file as UTF-8": LOG.decode().encode("utf-16"),
     "not UTF-8": LOG.replace(b"Hi", b"caf\xe9"),
     "version 2": CALL.replace(b'"histwatch":1', b'"histwatch":2'),
     "line 2: input_tokens must be": CALL + CALL.replace(b'"input_tokens":150', b'"input_tokens":"x"'),

@@ -97,7 +97,7 @@ def test_without_the_extra_html_says_what_to_install(cli, fixtures, tmp_path, mo
     find = importlib.util.find_spec
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None if name == "plotly" else find(name))
     status, _, err = cli("report", fixtures / "otlp.jsonl", "--html", tmp_path / "page.html")
-    assert (status, "pip install 'histwatch[report]'" in err) == (2, True)
+    assert (status, "pip install genai-prices jinja2 plotly" in err) == (2, True)
 
 
 def test_the_page_never_overwrites_a_recording(cli, tmp_path):

@@ -26,7 +26,7 @@ def test_a_line_holds_the_whole_record(tmp_path):
 
 
 def test_a_recording_of_version_1_still_reads():
-    assert [from_json(line) for line in lines(TESTS / "fixtures/recording_v1.jsonl")] == [BARE, FULL]
+    assert [from_json(line) for line in lines(TESTS / "fixtures/recording_v1_fields.jsonl")] == [BARE, FULL]
 
 
 def test_a_field_added_later_is_ignored():

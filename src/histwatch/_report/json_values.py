@@ -12,26 +12,19 @@ MAX_DEPTH = 200
 Warn = Callable[[str], None]
 
 _RECORD_START = '{"histwatch"'
-_ARCHIVES = {b"\x1f\x8b": "gzip", b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd"}
 _PADDING = "\ufeff\x00 \t\r\n"  # joined files keep their byte-order marks; a crash can leave zeros
 _NEXT_VALUE = re.compile(f"[^{_PADDING}]")
+_BAD_BYTE = re.compile("[\udc80-\udcff]")
+_NOT_UTF8 = "not UTF-8; save the file as UTF-8, or unpack it if it is compressed"
 _TOO_DEEP = f"nested more than {MAX_DEPTH} deep, which is the limit"
 TOO_LONG = f"longer than {MAX_CHARACTERS // 2**20} MB, which is the limit"
 
 
 def read(file: BinaryIO, warn: Warn) -> Iterator[tuple[int, Any]]:
     """Each value, with the line that it starts on. A ValueError names the line and the cause."""
-    buffered = io.BufferedReader(file)  # type: ignore[type-var]
-    start = buffered.peek(4)[:4]
-    for magic, kind in _ARCHIVES.items():
-        if start.startswith(magic):
-            raise ValueError(f"it is a {kind} file; unpack it first")
     # Bad bytes are judged later, since a crash can cut the last line inside a character.
-    with io.TextIOWrapper(buffered, json.detect_encoding(start), "surrogateescape") as text:
-        try:
-            yield from _by_line(text, warn)
-        except UnicodeDecodeError:
-            raise ValueError("it is not JSON text") from None
+    with io.TextIOWrapper(io.BufferedReader(file), "utf-8", "surrogateescape") as text:  # type: ignore[type-var]
+        yield from _by_line(text, warn)
 
 
 def parse(text: str) -> Any:
@@ -61,7 +54,11 @@ def _by_line(text: io.TextIOWrapper, warn: Warn) -> Iterator[tuple[int, Any]]:
             if is_cut_record(line):
                 warn(f"line {number} is cut off, and was skipped")
             elif not line.startswith(("{", "[")):
-                raise _not_json(number, error) from None
+                raise (
+                    ValueError(f"line {number} is {_NOT_UTF8}")
+                    if _BAD_BYTE.search(line)
+                    else _not_json(number, error)
+                ) from None
             elif not started:
                 yield from _by_value(raw + text.read(MAX_CHARACTERS), number, warn)
             else:
@@ -102,11 +99,8 @@ def _not_json(number: int, error: json.JSONDecodeError) -> ValueError:
 
 
 def _checked(value: Any, text: str) -> Any:
-    if not text.isascii():
-        try:
-            text.encode()
-        except UnicodeEncodeError:
-            raise ValueError("not UTF-8; save the file as UTF-8") from None
+    if not text.isascii() and _BAD_BYTE.search(text):
+        raise ValueError(_NOT_UTF8)
     if text.count("{") + text.count("[") > MAX_DEPTH:
         level = [value]
         for _ in range(MAX_DEPTH):

@@ -18,7 +18,7 @@ _WARNINGS_SHOWN = 10
 def check_can_write(path: str | os.PathLike[str], sources: Sequence[str] = ()) -> None:
     """Raise a ValueError now rather than after a long read."""
     if not all(map(importlib.util.find_spec, ("jinja2", "plotly"))):
-        raise ValueError("--html needs the report extra: pip install 'histwatch[report]'")
+        raise ValueError("--html needs the extra histwatch[report]: pip install genai-prices jinja2 plotly")
     target = Path(path)
     if target.is_dir() or not target.parent.is_dir():
         raise ValueError(f"{target}: the page must be a file in a directory that exists")
