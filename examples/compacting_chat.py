@@ -21,9 +21,7 @@ REPLY_TOKENS = 60
 FACTS = [re.compile(r"\b[A-Z]{2,3}-?\d{3,}\b")]  # booking codes survive any summary, word for word
 
 client = OpenAI()
-compactor = history.Compactor(
-    model=MODEL, summarize=history.openai_summarizer(client, MODEL, max_tokens=REPLY_TOKENS)
-)
+compactor = history.Compactor(model=MODEL, summarize=history.openai_summarizer(client, MODEL))
 
 opening = [{"role": "system", "content": "You are a travel assistant. Answer briefly."}]
 messages = compactor.resume(USER, opening)

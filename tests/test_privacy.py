@@ -75,6 +75,22 @@ def make_anthropic_call():
         provider.client().messages.create(model="claude-test", max_tokens=9, system=MARKED, messages=messages)
 
 
+def make_langchain_call():
+    with contextlib.suppress(ImportError):
+        from langchain_core.language_models import FakeListChatModel
+
+        config = {"run_name": SECRET, "tags": [SECRET], "metadata": {SECRET: TEXT}}
+        FakeListChatModel(responses=[TEXT]).invoke([("system", MARKED), ("user", TEXT)], config)
+
+
+def fail_to_compact():
+    def summarize(transcript):
+        raise RuntimeError(transcript)
+
+    compactor = histwatch.history.Compactor(model="gpt-4o", summarize=summarize, watermark=500, store={})
+    assert compactor.compact([message for n in range(9) for message in chat_turn(n)]).error
+
+
 @pytest.mark.parametrize("genai_spans", [False, True])
 def test_a_secret_in_every_field_is_in_nothing_that_we_emit(genai_spans, watch, tmp_path, caplog, capsys):
     caplog.set_level(logging.DEBUG, "histwatch")
@@ -85,6 +101,8 @@ def test_a_secret_in_every_field_is_in_nothing_that_we_emit(genai_spans, watch, 
     with histwatch.conversation("chat-1"):
         make_openai_calls()
     make_anthropic_call()
+    make_langchain_call()
+    fail_to_compact()
     context.detach(token)
     for flags in ([], ["--json"], ["--html", str(page)]):
         assert main(["report", str(recording), *flags]) == 0
@@ -99,7 +117,7 @@ def test_a_secret_in_every_field_is_in_nothing_that_we_emit(genai_spans, watch, 
         "terminal": "".join(capsys.readouterr()),
         "page": page.read_text(encoding="utf-8"),
     }
-    assert all("large_block" in text for name, text in emitted.items() if name != "page")
+    assert all("large_block" in text for text in emitted.values())
     assert [name for name, text in emitted.items() if SECRET in text] == []
 
 

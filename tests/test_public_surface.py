@@ -7,6 +7,7 @@ import json
 from pathlib import Path
 
 import histwatch
+from histwatch import _recorder
 from histwatch._analysis.findings import FIXES
 from histwatch._cli import build_parser, main
 from histwatch._pytest import Watcher
@@ -45,6 +46,8 @@ def flags():
 def keys(value, path):
     if isinstance(value, dict):
         for key, inner in value.items():
+            if path.endswith(("totals.shapes", "totals.findings")):  # these keys are data
+                continue
             yield f"{path}.{key}"
             yield from keys(inner, f"{path}.{key}")
     elif isinstance(value, list):
@@ -53,9 +56,9 @@ def keys(value, path):
 
 
 def test_no_public_name_goes_away_and_none_appears_by_accident(watch, capsys):
-    telemetry = watch()
-    emit(histwatch._recorder.active.sinks, FULL)
-    assert main(["report", str(HERE / "fixtures" / "recording_v1_fields.jsonl"), "--json"]) == 0
+    telemetry = watch(genai_spans=True)
+    emit(_recorder.active.sinks, FULL)
+    assert main(["report", *map(str, HERE.glob("fixtures/recording_v1_*")), "--json"]) == 0
     offered = {
         *python_names("histwatch", histwatch),
         *(name for name in python_names("fixture", Watcher) if "__init__" not in name),

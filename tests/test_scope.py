@@ -32,13 +32,11 @@ def test_an_id_becomes_plain_text(given, text):
         assert type(current().conversation_id) is str
 
 
-@pytest.mark.parametrize(
-    ("given", "error"),
-    [(None, TypeError), (True, TypeError), (b"a", TypeError), (" ", ValueError), ("x" * 257, ValueError)],
-)
-def test_a_bad_id_is_refused_at_once(given, error):
-    with pytest.raises(error, match="a conversation id must"):
-        conversation(given)
+@pytest.mark.parametrize("given", [None, True, b"a", " ", "x" * 257])
+def test_a_bad_id_is_logged_and_the_apps_request_goes_on(given, caplog):
+    with conversation("outer"), conversation(given):
+        assert current() == Scope("outer", "explicit")
+    assert "an id must be" in caplog.text
 
 
 def test_blocks_nest_and_let_exceptions_through():
@@ -132,8 +130,8 @@ def test_mark_returns_the_very_text_and_remembers_it():
     assert [section.kind for section in _scope.marks.find(text)] == ["memory"]
 
 
-def test_mark_names_what_is_wrong():
+def test_mark_names_what_is_wrong(caplog):
     with pytest.raises(ValueError, match=r"kind must be .* not 'profile'"):
         mark("text", "profile")
-    with pytest.raises(TypeError, match="not dict"):
-        mark({"stage": 1}, "state")
+    assert mark(None, "state") is None
+    assert "ignored a NoneType" in caplog.text

@@ -1,7 +1,24 @@
 """See the history that an LLM app resends on every call."""
 
-from histwatch import history
-from histwatch._instrument import instrument, uninstrument
-from histwatch._scope import conversation, mark, side_call
+import importlib
+from typing import TYPE_CHECKING
 
 __all__ = ["conversation", "history", "instrument", "mark", "side_call", "uninstrument"]
+
+if TYPE_CHECKING:
+    from histwatch import history
+    from histwatch._instrument import instrument, uninstrument
+    from histwatch._scope import conversation, mark, side_call
+else:
+    # Loaded on first use: every pytest run, and every process under `histwatch run`, imports this file.
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name == "history":
+            return importlib.import_module("histwatch.history")
+        home = "_instrument" if name.endswith("instrument") else "_scope"
+        return globals().setdefault(name, getattr(importlib.import_module(f"histwatch.{home}"), name))
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -15,6 +15,7 @@ Mode = Literal["A", "B", "C"]
 Basis = Literal["roles", "marked", "inferred"]
 Shape = Literal["linear", "sawtooth", "step", "flat", "unknown"]
 Status = Literal["ok", "growing", "near_limit", "overflow"]
+Server = tuple[str, int | None]  # host and port
 
 
 class ToolCall(NamedTuple):
@@ -62,7 +63,7 @@ class Request(NamedTuple):
     server_conversation: str | None = None  # the provider's conversation or realtime session
     stream: bool = False
     options: Mapping[str, Any] | None = None  # the whole body, for rarely needed fields such as tool_choice
-    server: tuple[str, int | None] | None = None  # host and port
+    server: Server | None = None
 
 
 class Reply(NamedTuple):

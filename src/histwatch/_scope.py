@@ -7,7 +7,7 @@ from typing import TypeVar, get_args
 from uuid import UUID
 
 from histwatch._analysis.marks import Marks
-from histwatch._guard import report
+from histwatch._guard import report, say_once
 from histwatch._model import MarkKind, Scope
 
 _Text = TypeVar("_Text", bound=str)
@@ -69,19 +69,21 @@ class Block:
         self.__exit__()
 
 
-def conversation(id: str | int | UUID) -> Block:
+def conversation(id: str | int | UUID | None) -> Block:
     """Say which conversation the calls inside this `with` or `async with` block belong to.
 
-    The id is emitted on spans, and wins over a framework's.
-
-    Raises:
-        TypeError: The id is not a string, an integer or a UUID.
-        ValueError: The id is blank, or longer than 256 characters.
+    The id is emitted on spans, and wins over a framework's. Ids come from live data, so one that is missing,
+    blank or longer than 256 characters is logged once and ignored.
     """
-    if not isinstance(id, str | int | UUID) or isinstance(id, bool):
-        raise TypeError(f"a conversation id must be a string, an integer or a UUID, not {type(id).__name__}")
     if (text := id_text(id)) is None:
-        raise ValueError(f"a conversation id must have 1 to {MAX_ID_LENGTH} characters, and not be blank")
+        say_once(
+            "conversation id",
+            "histwatch.conversation() ignored a %s: an id must be a UUID, an integer or a string of 1 to %d "
+            "characters. This is logged once.",
+            type(id).__name__,
+            MAX_ID_LENGTH,
+        )
+        return Block(_NOTHING)
     return Block(Scope(text, "explicit"))
 
 
@@ -94,14 +96,14 @@ def mark(text: _Text, kind: MarkKind) -> _Text:
     """Count this exact text as "state", "memory" or "retrieval" wherever it is later sent, and return it.
 
     Raises:
-        TypeError: The text is not a string.
         ValueError: The kind is none of the three.
     """
     if kind not in _KINDS:
         raise ValueError(f'kind must be "state", "memory" or "retrieval", not {kind!r:.40}')
-    if not isinstance(text, str):
-        raise TypeError(f"mark() takes the string that goes into the prompt, not {type(text).__name__}")
-    marks.add(text, kind)
+    if isinstance(text, str):
+        marks.add(text, kind)
+    else:  # such as the profile of a user who has none
+        say_once("mark", "histwatch.mark() ignored a %s: it takes a string.", type(text).__name__)
     return text
 
 

@@ -24,9 +24,10 @@ class Settings:
     max_conversations: int = 10_000
 
     @classmethod
-    def from_environment(cls) -> "Settings":
+    def from_environment(cls, *only: str) -> "Settings":
         values = {}
-        for name, (_, from_text, expected) in _RULES.items():
+        for name in only or _RULES:
+            _, from_text, expected = _RULES[name]
             variable = f"HISTWATCH_{name.upper()}"
             if text := os.environ.get(variable, "").strip():
                 try:

@@ -59,7 +59,7 @@ def in_a_tool_loop(**options):
 FAULTS = [
     ("unbounded", lambda: chat().talk(6, size=150)),
     ("unbounded", in_a_tool_loop),
-    ("near_limit", lambda: chat(usage=lambda m: billed(m) + 8_000).talk(2)),
+    ("near_limit", lambda: chat(usage=lambda m: billed(m) + 8_100).talk(2)),
     ("output_squeezed", lambda: chat(max_tokens=9_900).talk(3)),
     ("silent_truncation", lambda: chat(usage=lambda m: min(billed(m), 500)).talk(8, size=100)),
     ("silent_truncation", lambda: chat(usage=lambda m: min(billed(m), 3_000)).talk(22, size=100)),

@@ -37,13 +37,42 @@ def test_nothing_is_said_of_growth_too_early():
     assert first.growth.shape == second.growth.shape == "unknown"
 
 
-def test_a_large_tool_result_in_every_turn_counts_in_full():
+@pytest.mark.parametrize("rounds", [1, 3])
+def test_an_even_agent_has_the_same_growth_a_turn_at_every_call(rounds):
     chat = Chat(Worker(limit=100_000))
-    sizes = [chat.use_tool(size=2_000).input_tokens for _ in range(8)]
-    per_turn = sizes[-1] - sizes[-2]
-    assert chat.last.growth.shape == "linear"
-    assert chat.last.growth.per_turn == pytest.approx(per_turn, rel=0.15)
-    assert chat.last.forecast.turns_left == pytest.approx((100_000 - sizes[-1]) / per_turn, rel=0.15)
+    ends = [chat.use_tool(2_000 // rounds, rounds).input_tokens for _ in range(20)]
+    per_turn = ends[-1] - ends[-2]
+    for record in chat.records[2 * rounds + 1 :]:
+        assert record.growth.shape == "linear"
+        assert record.growth.per_turn == pytest.approx(per_turn, rel=0.01)
+        assert record.forecast.turns_left == pytest.approx((100_000 - record.input_tokens) // per_turn, abs=1)
+
+
+def test_tool_results_that_leave_with_their_turn_are_not_growth():
+    chat = Chat(Worker())
+    for _ in range(8):
+        chat.use_tool(600)
+        del chat.history[-3:-1]
+    assert chat.last.growth.per_turn == pytest.approx(48, abs=2)
+
+
+@pytest.mark.parametrize("memory", [[], [system("<memory>\nGrows roses, and has a small pond.\n</memory>")]])
+def test_a_new_chat_under_the_same_id_is_no_compaction(memory):
+    worker = Worker()
+    Chat(worker, id="user-7").talk(6)
+    again = Chat(worker, head=lambda _: [SYSTEM, *memory], id="user-7").talk(4)
+    assert (again.turns, again.last.growth.shape) == ([1, 2, 3, 4], "linear")
+    assert not any(record.compaction for record in again.records)
+
+
+def test_a_question_that_the_app_asks_after_every_turn_is_a_side_call():
+    chat, kinds = Chat(Worker()), []
+    ask = user("Suggest three things that the customer might say next. JSON only.")
+    for _ in range(6):
+        chat.say()
+        kinds.append(chat.worker.send([SYSTEM, *chat.history, ask], assistant()).kind)
+    assert (chat.turns, kinds[1:]) == ([1, 2, 3, 4, 5, 6], ["side"] * 5)
+    assert chat.last.growth.per_turn == pytest.approx(48, abs=2)
 
 
 def test_one_big_block_is_a_step_and_leaves_the_slope_alone():
@@ -172,3 +201,10 @@ def test_the_vocabularys_arrival_is_no_step(monkeypatch):
     assert abs(chat.records[4].input_tokens - chat.records[3].input_tokens) > 500
     assert (chat.last.growth.shape, chat.last.turn, chat.findings) == ("linear", 6, set())
     assert chat.last.growth.per_turn == pytest.approx(48, rel=0.4)
+
+
+def test_a_limit_learnt_from_a_refusal_is_forgotten_when_a_larger_call_is_served():
+    worker = Worker()
+    assert worker.send([user()], reply=Reply(error="400", overflow=True, limit=500)).window_limit == 500
+    worker.send([user()], assistant(), usage=lambda _: 900)
+    assert worker.analyzer.limit_for(MODEL) is None

@@ -45,7 +45,11 @@ def no_vocabulary(monkeypatch):
 def launch(code, *before, **options):
     command = [*before, *HISTWATCH, "run", "--", sys.executable, "-c", code]
     options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "start_new_session": True, **options}
-    return subprocess.Popen(command, env=environment(), text=True, **options)
+    return subprocess.Popen(command, env=environment(), text=True, preexec_fn=heed_ctrl_c, **options)
+
+
+def heed_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a test run started in the background ignores it
 
 
 def test_a_module_keeps_its_input_output_arguments_and_status_and_gets_a_summary(tmp_path):
@@ -68,7 +72,7 @@ def test_a_module_keeps_its_input_output_arguments_and_status_and_gets_a_summary
 
 def test_workers_append_to_one_recording_and_the_summary_has_only_this_run(tmp_path):
     (tmp_path / "worker.py").write_text(CHAT + "import os\nchat([f'secret {os.getpid()}', 'And then?'])")
-    (tmp_path / "calls.jsonl").write_text("an earlier run\n")
+    (tmp_path / "calls.jsonl").write_text('{"histwatch": "an earlier run"}\n')
     master = """
 import subprocess, sys
 for worker in [subprocess.Popen([sys.executable, "../worker.py"], cwd="sub") for _ in range(2)]:
@@ -82,9 +86,9 @@ for worker in [subprocess.Popen([sys.executable, "../worker.py"], cwd="sub") for
             OPENAI_BASE_URL=server.url,
         )
     earlier, *lines = (tmp_path / "calls.jsonl").read_text().splitlines()
-    assert earlier == "an earlier run"
+    assert "an earlier run" in earlier
     assert len(lines) == 4
-    assert len({json.loads(line)["process"] for line in lines}) == 2
+    assert len({json.loads(line)["conversation_id"] for line in lines}) == 2
     assert "secret" not in "".join(lines)
     assert "2 conversations, 4 calls" in done.stderr
 
@@ -93,7 +97,7 @@ for worker in [subprocess.Popen([sys.executable, "../worker.py"], cwd="sub") for
 def test_the_apps_own_sitecustomize_still_runs(tmp_path, capfd, monkeypatch, ending):
     (tmp_path / "sitecustomize.py").write_text(f"print('its own')\n{ending}")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    code = "import sys; print(sys.modules['histwatch._recorder'].active is not None)"
+    code = "import sys, openai; print(sys.modules['histwatch._recorder'].active is not None)"
     code += "" if ending else "; import sitecustomize; print(sitecustomize.__file__)"
     assert main(["run", "--", sys.executable, "-c", code]) == 0
     out, err = capfd.readouterr()
@@ -162,6 +166,7 @@ def test_an_ignored_signal_stays_ignored():
         ([], 2, "name a program to run"),
         (["--", "no-such-program"], 127, "cannot run no-such-program"),
         (["--", "app.py"], 127, "try `histwatch run -- python app.py`"),
+        (["--record", pytest.__file__, "--", "true"], 2, "is not a recording"),
         (["--record", "no/such/folder.jsonl", "--", "true"], 2, "a directory that exists"),
     ],
 )
@@ -177,3 +182,9 @@ def test_a_wrong_variable_stops_the_run_before_the_program_starts(capfd, monkeyp
     out, err = capfd.readouterr()
     assert not out
     assert "HISTWATCH_WATERMARK must be" in err
+
+
+def test_a_process_that_imports_no_client_loads_next_to_nothing(capfd):
+    code = "import sys; print([name for name in sys.modules if name.startswith(('histwatch', 'opentele'))])"
+    assert main(["run", "--", sys.executable, "-c", code]) == 0
+    assert capfd.readouterr().out == "[]\n"

@@ -1,6 +1,8 @@
 import asyncio
+import copy
 import gc
 import inspect
+import pickle
 import weakref
 
 import pytest
@@ -8,9 +10,11 @@ import pytest
 pytest.importorskip("langchain_openai")
 
 from langchain_core.caches import InMemoryCache
-from langchain_core.language_models import BaseChatModel
+from langchain_core.documents import Document
+from langchain_core.language_models import BaseChatModel, FakeListChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+from langchain_core.retrievers import BaseRetriever
 from langchain_openai import ChatOpenAI
 
 import histwatch
@@ -180,3 +184,21 @@ def test_a_growing_history_is_one_conversation(calls):
 )
 def test_a_message_is_read(message, read):
     assert langchain.parse_item(message) == read
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda f: pickle.loads(pickle.dumps(f))])
+def test_a_patched_method_can_be_copied_and_pickled(watch, duplicate):
+    telemetry, model = watch(), FakeListChatModel(responses=["Hello"])
+    asked = [[HumanMessage("Hi")]]
+    assert duplicate(model.generate)(asked).generations[0][0].text == "Hello"
+    assert duplicate(BaseChatModel.generate)(model, asked).generations[0][0].text == "Hello"
+    assert len(telemetry.spans) == 2
+
+
+def test_a_retrievers_lazy_result_is_left_for_the_app(watch):
+    class Lazy(BaseRetriever):
+        def _get_relevant_documents(self, query):
+            return map(Document, "ab")
+
+    watch()
+    assert [document.page_content for document in Lazy().invoke("Which?")] == ["a", "b"]

@@ -187,7 +187,7 @@ def test_auto_trim_sends_a_trimmed_copy_and_records_what_was_sent(where, provide
 
 def test_a_failure_in_auto_trim_leaves_the_call_whole_and_watched(provider, watch, monkeypatch, swallowed):
     telemetry = watch(auto_trim=True, tokenizer="estimate")
-    monkeypatch.setattr("histwatch._integrations.auto_trim.trimmed", lambda *_: 1 / 0)
+    monkeypatch.setattr("histwatch._integrations.auto_trim._trimmed", lambda *_: 1 / 0)
     provider.client().chat.completions.create(**ASK)
     assert (provider.bodies[0]["messages"], len(telemetry.calls)) == (MESSAGES, 1)
     assert swallowed.pop()[0] == "trimming a request"

@@ -36,18 +36,28 @@ def backends():
     return Path(os.environ["HISTWATCH_TEST_BACKENDS"])
 
 
-@pytest.fixture(scope="session")
-def llama(backends):
-    """The URL of SmolLM2 with a window of 1,024 tokens. Every reply has 16 tokens, so turns are even."""
+def serve_model(backends, *options):
+    """The URL of SmolLM2 with a window of 1,024 tokens."""
     port = free_port()
     with serving(
         backends / "backends/bin/llama-server",
         *("--model", backends / "smollm2.gguf", "--offline", "--host", "127.0.0.1", "--port", port),
-        *("--ctx-size", 1024, "--parallel", 1, "--threads", 1, "--flash-attn", "off"),
-        *("--predict", 16, "--ignore-eos", "--temp", 0),
+        *("--ctx-size", 1024, "--parallel", 1, "--threads", 1, "--flash-attn", "off", "--temp", 0, *options),
         ready=f"http://127.0.0.1:{port}/health",
     ):
         yield f"http://127.0.0.1:{port}/v1"
+
+
+@pytest.fixture(scope="session")
+def llama(backends):
+    """Every reply has 16 tokens, so turns are even."""
+    yield from serve_model(backends, "--predict", 16, "--ignore-eos")
+
+
+@pytest.fixture
+def llama_that_finishes(backends):
+    """Every reply ends by itself after 50 words, as a summary must: so small a model would run on."""
+    yield from serve_model(backends, "--grammar", 'root ::= ([A-Za-z]{1,12} " "){49} [a-z]{1,12} "."')
 
 
 @pytest.fixture(scope="session")

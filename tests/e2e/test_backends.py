@@ -156,10 +156,10 @@ def test_auto_trim_takes_the_unmodified_agent_through_40_turns(llama, tmp_path):
     assert calls[-1]["trimmed_tokens"] > WINDOW
 
 
-def test_the_compactor_takes_the_chat_through_40_turns_and_a_second_run_resumes(llama, tmp_path):
+def test_the_compactor_takes_the_chat_through_40_turns_and_then_resumes(llama_that_finishes, tmp_path):
     def chat(name, lines):
         command = (*HISTWATCH, "run", "--record", name, "--", sys.executable, EXAMPLES / "compacting_chat.py")
-        run(*command, lines=lines, cwd=tmp_path, **model_at(llama))
+        run(*command, lines=lines, cwd=tmp_path, **model_at(llama_that_finishes))
         (conversation,) = json.loads(run(*HISTWATCH, "report", name, "--json", cwd=tmp_path).stdout)[
             "conversations"
         ]

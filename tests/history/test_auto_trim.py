@@ -6,10 +6,12 @@ from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 
+import histwatch
 from histwatch import _recorder
 from histwatch.history import count_tokens
 from support.histories import CHAT, FORMATS, MODEL, conversation, words
 from support.server import StandIn
+from support.transport import Provider
 
 
 @pytest.fixture(scope="module")
@@ -91,3 +93,23 @@ def test_a_call_whose_history_the_provider_holds_goes_unchanged(watch, server, c
     first = client.responses.create(model=MODEL, input="Hi")
     client.responses.create(model=MODEL, input=conversation(CHAT, 30), previous_response_id=first.id)
     assert server.requests[-1]["input"] == conversation(CHAT, 30)
+
+
+def test_a_summariser_is_shown_everything(watch):
+    watch(auto_trim=True, context_limits={MODEL: 1_000})
+    provider, messages = Provider(openai), conversation(CHAT, 12)
+    with histwatch.side_call():
+        provider.client().chat.completions.create(model=MODEL, messages=messages)
+    assert provider.bodies[-1]["messages"] == messages
+
+
+def test_a_refusal_sets_the_limit_of_that_server_alone(watch):
+    watch(auto_trim=True)
+    provider, messages = Provider(openai), conversation(CHAT, 12)
+    small, large = (provider.client(base_url=f"http://{name}.invalid/v1") for name in ("small", "large"))
+    provider.refusals = [(400, {"error": {"message": "This model's maximum context length is 500 tokens."}})]
+    with pytest.raises(openai.BadRequestError):
+        small.chat.completions.create(model=MODEL, messages=messages)
+    for client in (large, small):
+        client.chat.completions.create(model=MODEL, messages=messages)
+    assert [body["messages"] == messages for body in provider.bodies] == [True, True, False]

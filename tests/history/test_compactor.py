@@ -19,6 +19,7 @@ from support.histories import (
     words,
 )
 from support.server import StandIn
+from support.transport import Provider, chat_reply
 
 every_format = pytest.mark.parametrize("form", FORMATS.values(), ids=FORMATS)
 REFERENCE = re.compile(r"ref-[0-9a-f]{16}")
@@ -336,3 +337,39 @@ def test_its_work_shows_as_a_sawtooth_with_side_calls_and_memory_and_no_finding(
     assert main[-1]["history.summary_tokens"] > 0
     assert all(call["tokens.part.memory"] > 0 for call in main)
     assert not {key for call in telemetry.calls for key in call if key.startswith("finding.")}
+
+
+@every_format
+@pytest.mark.parametrize("turns", [0, 12])
+def test_a_call_that_awaits_the_users_approval_is_not_lost(form, turns):
+    waiting = [*form.user("Book it"), *form.tools({"pay": "paid"})[:-1], *form.user("I approve")]
+    result = compactor_for(Summariser(), form).compact([*conversation(form, turns), *waiting])
+    assert result.messages[-len(waiting) :] == waiting
+
+
+@pytest.mark.parametrize("keep_result", [True, False])
+def test_a_users_document_can_still_be_fetched_after_several_summaries(keep_result):
+    document, summariser = words(1_500, "contract"), Summariser()
+    opening = [*CHAT.user(document), {"role": "assistant", "content": "Read."}]
+    compactor = compactor_for(summariser)
+    calls = [opening + conversation(CHAT, turns)[1:] for turns in range(1, 40)]
+    (reference,) = REFERENCE.findall(text_of(play(compactor, calls, keep_result)[-1].messages))
+    assert len(summariser.transcripts) > 1
+    assert compactor.fetch(reference) == document
+
+
+def test_a_summary_that_was_cut_off_replaces_nothing():
+    provider, messages = Provider(openai), conversation(CHAT, 12)
+    cut = {"index": 0, "finish_reason": "length", "message": {"role": "assistant", "content": "The user wan"}}
+    provider.reply = chat_reply(choices=[cut])
+    result = compactor_for(openai_summarizer(provider.client(), MODEL)).compact(messages)
+    assert result.messages == messages
+    assert "cut off" in result.problem
+
+
+def test_two_conversations_that_overlap_both_reach_the_saved_summary():
+    compactor = compactor_for(lambda transcript: transcript)
+    both = [compactor.resume("user", CHAT.user(said)) for said in ("No nuts", "Aisle seat")]
+    for messages in both:
+        compactor.save("user", messages)
+    assert re.findall("No nuts|Aisle seat", compactor.store["summary:user"]) == ["No nuts", "Aisle seat"]

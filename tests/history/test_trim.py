@@ -252,7 +252,7 @@ def test_an_empty_history_stays_empty():
     [
         ({"messages": "Hi"}, TypeError, "must be a list, not str"),
         ({"messages": [("user", "Hi")]}, TypeError, "Message 1 is a tuple"),
-        ({"messages": [{"content": "Hi"}]}, TypeError, "no role or type"),
+        ({"messages": [{"content": "Hi"}]}, TypeError, "no role or known type"),
         ({"budgte": 100}, TypeError, "'budgte'"),
         ({"budget": 0.5}, ValueError, "whole number of tokens"),
         ({"tools": [print]}, TypeError, "A tool must be a dict"),
@@ -263,3 +263,13 @@ def test_an_empty_history_stays_empty():
 def test_bad_input_is_refused_with_its_cause(arguments, error, cause):
     with pytest.raises(error, match=cause):
         trim(**{"messages": CHAT.user("Hi"), "model": MODEL, **arguments})
+
+
+def test_results_of_calls_that_the_provider_holds_all_stay():
+    results = [{"type": "function_call_output", "call_id": name, "output": name} for name in "abc"]
+    assert trim(results, model=MODEL) == results
+
+
+def test_a_wrong_setting_that_it_does_not_use_is_no_concern_of_its(monkeypatch):
+    monkeypatch.setenv("HISTWATCH_RECORD", "no/such/folder/calls.jsonl")
+    assert trim(CHAT.user("Hi"), model=MODEL) == CHAT.user("Hi")

@@ -1,6 +1,7 @@
 import genai_prices
 import pytest
 
+from histwatch._model import Block
 from histwatch._report import prices
 from histwatch._report.conversations import group
 from histwatch._report.totals import add_up
@@ -47,7 +48,7 @@ def test_totals_have_every_side_call_and_no_refused_one():
     assert totals.cost == pytest.approx(
         sum(prices.cost("gpt-4o", "openai", n, 0, 50) for n in (150, 250, 150))
     )
-    assert (totals.unpriced_calls, totals.history_share) == (1, second.parts.history / 700)
+    assert (totals.unpriced_calls, totals.history_share) == (1, first.parts.current / 700)
 
 
 @pytest.mark.parametrize("model", ["gpt-4o", "claude-sonnet-4-5", "gemini-2.5-pro"])
@@ -60,3 +61,24 @@ def test_prices_are_those_of_genai_prices_in_every_tier(model, tokens):
 
 def test_an_unknown_model_has_no_price():
     assert prices.cost("home-made", "openai", 10, 0, 10) is None
+
+
+def test_a_second_run_under_the_same_id_is_no_compaction():
+    again = [call._replace(started_ns=call.started_ns + 10**12) for call in play()]
+    assert [(c.id, c.shape, c.last.turn) for c in group(play() + again)] == [
+        ("chat", "linear", 12),
+        ("chat (2)", "linear", 12),
+    ]
+
+
+def test_a_call_with_no_reported_output_has_no_price():
+    first, second = play(turns=2)
+    totals = add_up(group([first, second._replace(output_tokens=None)]))
+    assert (totals.cost, totals.unpriced_calls) == (prices.cost("gpt-4o", "openai", 150, 0, 50), 1)
+
+
+def test_messages_of_one_size_are_each_listed_among_the_largest():
+    calls = play(turns=5)
+    blocks = tuple(Block(1_000, position, "tool", "search") for position in (3, 5, 7))
+    (conversation,) = group([*calls[:-1], calls[-1]._replace(largest=blocks)])
+    assert tuple(block for _, block in conversation.largest) == blocks

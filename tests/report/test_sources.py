@@ -6,7 +6,7 @@ import pytest
 
 from histwatch._report import json_values, sources
 from histwatch._report.filters import moment
-from support.calls import START_NS, lines, play, record
+from support.calls import START_NS, lines, play, record, say
 
 KINDS = ("recording_v1_chats.jsonl", "chats.jsonl", "jaeger.jsonl", "otlp.jsonl")
 
@@ -165,3 +165,15 @@ def test_a_line_past_the_limit_is_refused(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(json_values, "MAX_CHARACTERS", 100)
     (tmp_path / "long").write_bytes(LOG + CALL)
     assert "line 2 is longer than 128 MB" in cli("report", tmp_path / "long")[2]
+
+
+@pytest.mark.parametrize("extra", [{}, {"id": "shared"}])
+def test_a_log_of_each_request_gives_the_calls_of_one_conversation(tmp_path, extra):
+    messages = [say(role, turn) for turn in range(6) for role in ("user", "assistant")]
+
+    def sizes(*ends):
+        logs = (json.dumps({"model": "gpt-4o", "messages": messages[:end], **extra}) for end in ends)
+        (tmp_path / "log").write_text("\n".join(logs))
+        return [(c.conversation_id, c.turn, c.input_tokens) for c in sources.read(tmp_path / "log")]
+
+    assert sizes(*range(1, 12, 2)) == sizes(*range(2, 13, 2)) == sizes(12)

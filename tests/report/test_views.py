@@ -137,3 +137,11 @@ def test_the_panel_follows_a_recording_through_its_life(tmp_path):
 def test_watch_refuses_a_file_of_another_kind(cli, fixtures):
     status, _, err = cli("watch", fixtures / "chats.jsonl")
     assert (status, "line 1: not a recorded call" in err) == (2, True)
+
+
+def test_the_page_does_not_call_a_chat_safe_whose_limit_is_unknown(cli, tmp_path):
+    recording = record(tmp_path / "calls.jsonl", play("known"), play("other", model="home-made"))
+    assert cli("report", recording, "--html", tmp_path / "page.html")[0] == 0
+    top = (tmp_path / "page.html").read_text("utf-8").partition('id="conversation"')[0]
+    assert "Left out: 1 conversation with no known limit" in top
+    assert "Nothing is urgent" not in top

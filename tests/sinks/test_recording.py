@@ -107,9 +107,8 @@ for _ in range(4):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_processes_append_at_once_each_under_its_own_key(tmp_path):
+def test_processes_append_at_once_and_no_lines_mix(tmp_path):
     path = tmp_path / "calls.jsonl"
     run(sys.executable, "-c", FORKED_WRITERS, path, cwd=TESTS)
     written = [json.loads(line) for line in path.read_text().splitlines() if line]
     assert [from_json(line) for line in written] == [FULL] * 801
-    assert len({line["process"] for line in written}) == 5

@@ -15,7 +15,8 @@ from histwatch._analysis.sections import Splitter
 from histwatch._analysis.sizing import Tokens, calibrate, measure_tokens
 from histwatch._analysis.store import Conversation, Store
 from histwatch._analysis.window import Window, window_of
-from histwatch._model import CallRecord, Limit, Reply, Request, Scope, Status
+from histwatch._formats.values import UNKNOWN_MODEL
+from histwatch._model import CallRecord, Limit, Reply, Request, Scope, Server, Status
 from histwatch._settings import Settings
 from histwatch._tokens.counter import counter_for
 
@@ -38,8 +39,8 @@ class Analyzer:
         self._store.capacity = settings.max_conversations
         self._models.configure(settings.context_limits)
 
-    def limit_for(self, model: str) -> Limit | None:
-        return self._models.limit_for(model)
+    def limit_for(self, model: str, server: Server | None = None) -> Limit | None:
+        return self._models.limit_for(model, server)
 
     def analyse(
         self,
@@ -49,7 +50,7 @@ class Analyzer:
         started_ns: int = 0,
         duration_ns: int = 0,
     ) -> CallRecord:
-        model = self._models.after(request.model, reply)
+        model = self._models.after(request, reply)
         prompt = Prompt(
             request, counter_for(model.name, request.api, self._settings.tokenizer), self._splitter
         )
@@ -62,7 +63,7 @@ class Analyzer:
             outcome = take_side_call(self._store, conversation, seen)
         else:
             outcome = take_main_call(self._store, conversation, seen, tokens, calibration, window, started_ns)
-        if not (model.limit or seen.side or reply.error):
+        if not (model.limit or seen.side or reply.error or request.model == UNKNOWN_MODEL):
             say_limit_is_unknown(request.model)
         return _record(conversation, seen, tokens, window, outcome, scope, started_ns, duration_ns)
 

@@ -29,7 +29,7 @@ FIXES = {
     "cache_busting": "Put what changes at the end of the prompt, and drop history seldom and deep.",
 }
 
-NEAR_LIMIT = 0.8
+NEAR_LIMIT = 0.81  # just above the default budget of `trim`, whose count may be a little off
 _LATE = 0.9
 _UNBOUNDED_CALLS = 50
 _LARGE_BLOCK = 2_000

@@ -58,10 +58,6 @@ class Trend(NamedTuple):
     turns_since_drop: int = 0
     head_rises: int = 0  # calls running on which the head grew
 
-    def calls_per_turn(self) -> float | None:
-        turns = self.turn_starts.bit_count()
-        return len(self.steps) / turns if turns else None
-
 
 def grow(
     trend: Trend, size: Size, new_steps: Sequence[tuple[int, bool]], head_growth: int, messages: int
@@ -123,6 +119,36 @@ def _slides(drop: Drop, trend: Trend, began_turn: bool) -> bool:
 def _outgrown(bound: Drop, total: int, messages: int) -> bool:
     """Windows go by tokens or by messages, so only passing both shows that it does not hold."""
     return total > _OUTGROWN * bound.tokens_before and messages >= _OUTGROWN * bound.messages_before
+
+
+def mean_calls_per_turn(turn: int | None, call: int | None) -> float | None:
+    return max(call / turn, 1.0) if turn and call and turn > 1 else None
+
+
+def per_turn(trend: Trend, calls_per_turn: float | None) -> float | None:
+    """`calls_per_turn` serves where the trend holds no whole turn."""
+    if trend.shape == "flat":
+        return 0.0
+    if trend.per_call is not None and (turns := whole_turns(trend)):
+        return max(weighted_mean(turns), 0.0)
+    return None if trend.per_call is None or not calls_per_turn else trend.per_call * calls_per_turn
+
+
+def whole_turns(trend: Trend) -> Sequence[int]:
+    """The growth from each turn's first call to the next turn's, newest first."""
+    steps, starts = without_lone_block(trend.steps), trend.turn_starts
+    if starts.bit_count() == len(steps):
+        return steps
+    sums = [0]
+    for age, step in enumerate(steps):
+        if starts >> age & 1:
+            sums.append(0)
+        sums[-1] += step
+    unfinished, *turns = sums
+    if len(steps) == _STEPS_KEPT:
+        del turns[-1:]  # its start is forgotten
+    # The turn under way counts once it has outgrown the last, unless this app drops a finished turn's calls.
+    return [unfinished, *turns] if turns and unfinished > turns[0] and min(steps) >= 0 else turns
 
 
 def weighted_mean(newest_first: Sequence[float]) -> float:

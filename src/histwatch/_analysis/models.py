@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from histwatch._analysis.calibration import Calibration
 from histwatch._guard import say_once
-from histwatch._model import Limit, Reply
+from histwatch._model import Limit, Reply, Request, Server
 from histwatch._tokens import limits
 
 _MAX_MODELS = 1_000
@@ -22,30 +22,37 @@ class Model:
 
 
 class Models:
+    """Each server's models apart: one name can be served with different windows."""
+
     def __init__(self, context_limits: Mapping[str, int]) -> None:
-        self._by_request_name: dict[str, Model] = {}
+        self._served: dict[tuple[str, Server | None], Model] = {}
         self.configure(context_limits)
 
     def configure(self, context_limits: Mapping[str, int]) -> None:
         self._declared = context_limits
-        for asked, model in self._by_request_name.items():
+        for (asked, _), model in self._served.items():
             model.limit = self._limit(asked, model)
 
-    def limit_for(self, asked: str) -> Limit | None:
-        model = self._by_request_name.get(asked)
-        return model.limit if model else self._limit(asked, Model(asked))
+    def limit_for(self, asked: str, server: Server | None) -> Limit | None:
+        """With no server given, what was learnt counts only if one server alone has that model."""
+        known = [m for (name, at), m in list(self._served.items()) if name == asked and server in (at, None)]
+        return known[0].limit if len(known) == 1 else self._limit(asked, Model(asked))
 
-    def after(self, asked: str, reply: Reply) -> Model:
+    def after(self, request: Request, reply: Reply) -> Model:
         """The model that a request named, brought up to date with its reply."""
-        model = self._by_request_name.get(asked)
-        refused_at = reply.limit if reply.overflow else None
+        asked = request.model
+        model = self._served.get((asked, request.server))
         if model is None:
-            if len(self._by_request_name) >= _MAX_MODELS:
-                del self._by_request_name[next(iter(self._by_request_name))]
-            model = self._by_request_name[asked] = Model(asked)
-        elif not refused_at and (not reply.model or reply.model == model.name):
+            if len(self._served) >= _MAX_MODELS:
+                del self._served[next(iter(self._served))]
+            model = self._served[asked, request.server] = Model(asked)
+        elif not (reply.overflow or model.refused_at) and (not reply.model or reply.model == model.name):
             return model
-        model.name, model.refused_at = reply.model or model.name, refused_at or model.refused_at
+        model.name = reply.model or model.name
+        if reply.overflow:
+            model.refused_at = reply.limit or model.refused_at
+        elif (reply.input_tokens or 0) > (model.refused_at or 0):  # the server has been given more room
+            model.refused_at = None
         model.limit = self._limit(asked, model)
         return model
 

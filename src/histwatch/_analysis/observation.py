@@ -7,7 +7,7 @@ from histwatch._analysis.head import NO_EDIT, HeadChange, HeadState
 from histwatch._analysis.head_cache import Heads
 from histwatch._analysis.ledger import EMPTY, Answer, Change, Ledger, advance
 from histwatch._analysis.prompt import Prompt
-from histwatch._analysis.side_calls import is_side_call, reconsider
+from histwatch._analysis.side_calls import discarded_question, is_side_call, reconsider
 from histwatch._analysis.store import Conversation
 from histwatch._analysis.track import Track
 from histwatch._model import Reply
@@ -35,6 +35,8 @@ def observe(
     if side is None and (conversation.earlier or conversation.side_heads):
         reconsider(conversation, prompt)
         side = prompt.head_digest in conversation.side_heads or None
+    if side is None and conversation.side_question and prompt.body:
+        side = prompt.reading(len(prompt.body) - 1).key == conversation.side_question or None
     held = bool(request.previous_response_id or request.server_conversation)
     track = None if side else conversation.track
     head, edit = heads.follow(prompt, track)
@@ -48,6 +50,8 @@ def observe(
         ledger, change = advance(track.ledger, track.answer, prompt, (track.turn or 0) <= 1)
     if side is None:
         side = not held and is_side_call(prompt, track, change, edit.foreign)
+    if change.turns_undone and track and not side:
+        conversation.side_question = discarded_question(track, change) or conversation.side_question
     if side:
         track, head, edit = None, HeadState(head.head, head.head.lines), NO_EDIT
     return Observation(prompt, reply, track, head, edit, ledger, change, held, side)

@@ -5,10 +5,11 @@ from typing import NamedTuple
 from histwatch._analysis import facts, findings, linking
 from histwatch._analysis.calibration import Calibration
 from histwatch._analysis.forecast import forecast
+from histwatch._analysis.growth import mean_calls_per_turn, per_turn
 from histwatch._analysis.largest import largest_blocks
 from histwatch._analysis.ledger import EMPTY, answer_of
 from histwatch._analysis.observation import Observation
-from histwatch._analysis.progress import Progress, progress
+from histwatch._analysis.progress import progress
 from histwatch._analysis.quotes import quote_of
 from histwatch._analysis.sizing import Tokens
 from histwatch._analysis.store import Conversation, Store
@@ -53,14 +54,14 @@ def take_main_call(
     prompt, reply, before, head, head_change, ledger, change, held, _ = seen
     request, moved = prompt.request, progress(seen, tokens, calibration)
     turn, call, _, trend, drop, _ = moved
-    shape, per_call, calls_per_turn = trend.shape, trend.per_call, _calls_per_turn(moved)
+    shape, per_call, calls_per_turn = trend.shape, trend.per_call, mean_calls_per_turn(turn, call)
     climbs = shape in ("linear", "step") and (per_call or 0) >= 1
     ahead = None
     if window.limit and (climbs or shape == "unknown"):
         ahead = forecast(window.limit.room(request.max_output) - tokens.size.total, trend, calls_per_turn)
     largest = largest_blocks(before.largest if before else (), prompt, change)
 
-    known, lost = before.facts if before else (), 0
+    known, lost = before.facts if before and call != 1 else (), 0
     if known and drop and change.whole and not held:
         known, lost = facts.lost_facts(known, prompt, change.whole)
     streaks = follow_streaks(seen, tokens, moved, window.watermark)
@@ -91,7 +92,7 @@ def take_main_call(
     growth = Growth(
         shape,
         per_call,
-        per_call * calls_per_turn if per_call is not None and calls_per_turn else None,
+        per_turn(trend, calls_per_turn),
         None if request.api == "realtime" else trend.part,
         trend.curve,
         climbs and (not window.watermark or compaction_is_missing(streaks)),
@@ -107,10 +108,3 @@ def _raised(conversation: Conversation, detected: dict[str, str]) -> tuple[Findi
     return tuple(
         Finding(code, text, findings.FIXES[code], code not in earlier) for code, text in detected.items()
     )
-
-
-def _calls_per_turn(moved: Progress) -> float | None:
-    recent = moved.trend.calls_per_turn()
-    if recent is None and moved.turn and moved.call and moved.turn > 1:
-        return max(moved.call / moved.turn, 1.0)
-    return recent

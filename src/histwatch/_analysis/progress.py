@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from histwatch._analysis.calibration import Calibration
-from histwatch._analysis.entries import REPLY, RESULT, USER, Entry, runs
+from histwatch._analysis.entries import CONTEXT, REPLY, RESULT, USER, Entry, runs
 from histwatch._analysis.growth import Drop, Size, Trend, grow, shrink
 from histwatch._analysis.observation import Observation
 from histwatch._analysis.repetition import duplicates
@@ -15,6 +15,7 @@ from histwatch._model import Parts
 
 _MASKED_SHARE = 0.3  # masking tool results is a compaction when it takes this much off the messages
 _SERVER_COMPACTION = 0.1  # a provider that drops less than this share at once is sliding a window
+_FRAMING = 8  # tokens that a message of memory adds to the system prompt
 
 
 class Progress(NamedTuple):
@@ -31,6 +32,8 @@ def progress(seen: Observation, tokens: Tokens, calibration: Calibration) -> Pro
         return _first_sight(seen, tokens, calibration)
     if seen.held:
         return _held_by_provider(seen, seen.before, tokens.size)
+    if not (seen.change.related or tokens.quoted_replies) and _starts_again(seen, seen.before):
+        return _first_sight(seen, tokens, calibration)
     before, change, size = seen.before, seen.change, tokens.size
     added, messages, trend = _without_prefill(change.added), seen.ledger.length, before.trend
     new_turns, replies = runs(USER, added) - change.ends_with_note, runs(REPLY, added)
@@ -70,6 +73,18 @@ def progress(seen: Observation, tokens: Tokens, calibration: Calibration) -> Pro
 def _without_prefill(entries: Sequence[Entry]) -> Sequence[Entry]:
     """A reply that the app begins for the model was the answer to no call."""
     return entries[:-1] if len(entries) > 1 and entries[-1].kind == REPLY else entries
+
+
+def _starts_again(seen: Observation, before: Track) -> bool:
+    """A new chat under the same id: nothing is left of the old one, or stands in for it, but memory."""
+    head, was = seen.head.head.tally, before.head.head.tally
+    said = [entry for entry in seen.change.added if entry.kind != CONTEXT]
+    return (
+        [entry.kind for entry in said] == [USER]
+        and not (head.summary or seen.ledger.tally.summary or seen.head_change.swapped)
+        and head.system + head.state <= was.system + was.state + _FRAMING
+        and runs(USER, before.ledger.last(before.ledger.length)) > 1  # else this app may never send history
+    )
 
 
 def _lost_track(seen: Observation, before: Track) -> bool:

@@ -27,6 +27,7 @@ _HINT = re.compile(f"(?:{_SUBJECT}){_NEAR}(?:{_WORK})")
 _SPEAKER = re.compile(
     r"^\W{,8}(?:user|human|assistant|ai|用户|助手)\W{,3}[:：]", re.IGNORECASE | re.MULTILINE
 )
+_APP_QUESTION_TOKENS = 12  # users repeat shorter ones
 _READ_CHARS = 300  # an instruction states its task at the start, or after the text it is about
 
 
@@ -73,6 +74,19 @@ def reconsider(conversation: Conversation, prompt: Prompt) -> None:
         conversation.track, conversation.earlier = earlier, None
         if last.head.head.digest != prompt.head_digest:
             conversation.side_heads = (*conversation.side_heads[-3:], last.head.head.digest)
+
+
+def discarded_question(track: Track, change: Change) -> int:
+    """The key of the last question, if it has left with its answer; else 0.
+
+    Once may be the user's edit. The same words again are the app's, as when it asks for suggested replies.
+    """
+    kept = {entry.key for entry in change.whole or ()}
+    for asked in track.ledger.last(1):
+        answered = asked.kind == USER and asked.tally.tokens >= _APP_QUESTION_TOKENS and track.answer.keys
+        if answered and kept.isdisjoint((asked.key, *track.answer.keys)):
+            return asked.key
+    return 0
 
 
 def _stands_alone(prompt: Prompt, track: Track) -> bool:

@@ -22,6 +22,7 @@ class Conversation:
         "raised",
         "row_bytes",
         "side_heads",
+        "side_question",
         "source",
         "summary_link",
         "track",
@@ -32,6 +33,7 @@ class Conversation:
         self.track: Track | None = None  # None until its first main call
         self.earlier: Track | None = None  # the track before that call, if it may yet prove a side call
         self.side_heads: tuple[int, ...] = ()  # of calls that did
+        self.side_question = 0  # the key of a question that the app asks on the side
         self.row_bytes = 0
         self.aside = EMPTY  # the last side call, so that a sub-agent's loop is not counted again
         self.summary_link = 0  # the last side call's reply, which may come back as a summary

@@ -8,6 +8,8 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from histwatch._printable import printable
+
 _COMMANDS = ("demo", "run", "watch", "report", "check", "doctor")
 _BAD_INPUT = 2
 
@@ -48,4 +50,4 @@ def _one_line(error: Exception) -> str:
     """The message may quote the user's data, which must not reach the terminal as control codes."""
     named = isinstance(error, OSError) and error.filename
     text = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named else str(error)
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    return printable(text)

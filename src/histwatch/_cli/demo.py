@@ -22,6 +22,7 @@ def run(args: argparse.Namespace) -> int:
     from rich.console import Console
 
     from histwatch._cli import demo_chats, demo_script
+    from histwatch._printable import printable_url
     from histwatch._report import conversations, page, terminal
     from histwatch._sinks import endpoints
 
@@ -38,6 +39,6 @@ def run(args: argparse.Namespace) -> int:
         console.print(f"The page is in {args.html}.")
     if url := endpoints.url_for("traces", os.environ.get("HISTWATCH_ENDPOINT")):
         service = os.environ["OTEL_SERVICE_NAME"]
-        console.print(f"The spans were addressed to {endpoints.printable(url)}, as the service {service}.")
+        console.print(f"The spans were addressed to {printable_url(url)}, as the service {service}.")
     console.print(_NEXT)
     return 0

@@ -1,5 +1,6 @@
 """What happens inside each Python process that `histwatch run` starts."""
 
+import functools
 import json
 import os
 
@@ -13,6 +14,7 @@ from histwatch._sinks.recording import to_json
 _COPYING = Guard("keeping a call for the summary of histwatch run")
 
 
+@functools.cache  # each client's import asks
 def instrument_process(folder: str) -> None:
     """Instrument, and see that the summary gets each call even if --record or the app names another file."""
     path = os.path.join(folder, CALLS_FILE)
@@ -22,5 +24,6 @@ def instrument_process(folder: str) -> None:
             with _COPYING, open(path, "ab", buffering=0) as file:
                 file.write(json.dumps(to_json(record)).encode() + b"\n")
 
-    instrument()
-    _recorder.listeners.append(copy)
+    with Guard("starting under histwatch run"):  # this runs inside the app's import statement
+        instrument()
+        _recorder.listeners.append(copy)

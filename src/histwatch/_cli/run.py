@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError("name a program to run, as in: histwatch run -- python app.py")
     record = Settings.from_environment().updated(record=args.record).record  # fail now, not in each worker
     if record:
-        open(record, "ab").close()
+        _check_is_recording(record)
 
     with tempfile.TemporaryDirectory(prefix="histwatch-", ignore_cleanup_errors=True) as folder:
         environment = os.environ | {
@@ -61,6 +61,15 @@ def run(args: argparse.Namespace) -> int:
             except ValueError as error:
                 print(f"histwatch: cannot summarise this run: {error}", file=sys.stderr)
     return status
+
+
+def _check_is_recording(path: str) -> None:
+    """As in `histwatch run --record app.py`, where the file's name was left out."""
+    open(path, "ab").close()
+    if os.path.isfile(path):  # and no pipe or terminal
+        with open(path, "rb") as file:
+            if (start := file.read(4096).strip()) and b'{"hist' not in start:
+                raise ValueError(f"{path} is not a recording, so no calls are added to it; name another file")
 
 
 def _summarise(folder: Path) -> None:

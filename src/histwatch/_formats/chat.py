@@ -6,7 +6,7 @@ from typing import Any
 from histwatch._formats import content, endings, usage
 from histwatch._formats.content import ROLES, THINKING
 from histwatch._formats.values import UNKNOWN_MODEL, count, elements, fields, json_text, name, string
-from histwatch._model import Message, Reply, Request, Role, ToolCall, ToolResult
+from histwatch._model import Message, Reply, Request, Role, Server, ToolCall, ToolResult
 
 
 def parse_item(item: Any) -> Message:
@@ -45,9 +45,7 @@ def _tool_call(value: object) -> ToolCall:
     return ToolCall(string(call.get("id")), name(tool.get("name")) or "", arguments)
 
 
-def parse_request(
-    body: Any, provider: str = "openai", server: tuple[str, int | None] | None = None
-) -> Request:
+def parse_request(body: Any, provider: str = "openai", server: Server | None = None) -> Request:
     body = fields(body)
     schema = fields(body.get("response_format"))
     return Request(

@@ -7,7 +7,7 @@ from typing import Any
 
 from histwatch._formats import content, endings, usage
 from histwatch._formats.values import UNKNOWN_MODEL, count, elements, fields, json_text, name, string
-from histwatch._model import Message, Reply, Request, ToolCall, ToolResult
+from histwatch._model import Message, Reply, Request, Server, ToolCall, ToolResult
 
 # By a delta's type, the field that holds its piece of the block.
 _PIECES = {"text_delta": "text", "input_json_delta": "partial_json", "compaction_delta": "content"}
@@ -37,9 +37,7 @@ def parse_item(item: Any) -> Message:
     return Message("tool" if results else role, text, tuple(calls), tuple(results), media, None, opaque)
 
 
-def parse_request(
-    body: Any, provider: str = "anthropic", server: tuple[str, int | None] | None = None
-) -> Request:
+def parse_request(body: Any, provider: str = "anthropic", server: Server | None = None) -> Request:
     body = fields(body)
     schema = fields(fields(body.get("output_config")).get("format") or body.get("output_format"))
     return Request(

@@ -5,7 +5,7 @@ from typing import Any
 
 from histwatch._formats import chat, content, endings, usage
 from histwatch._formats.values import UNKNOWN_MODEL, count, elements, fields, json_text, name, string
-from histwatch._model import Message, Reply, Request, ToolCall, ToolResult
+from histwatch._model import Message, Reply, Request, Server, ToolCall, ToolResult
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
 
@@ -37,9 +37,7 @@ def _tool_of(kind: str) -> str:
     return name(kind.removesuffix("_call")) or ""
 
 
-def parse_request(
-    body: Any, provider: str = "openai", server: tuple[str, int | None] | None = None
-) -> Request:
+def parse_request(body: Any, provider: str = "openai", server: Server | None = None) -> Request:
     body = fields(body)
     sent, conversation = body.get("input"), body.get("conversation")
     schema = fields(fields(body.get("text")).get("format"))

@@ -8,7 +8,7 @@ from histwatch import _recorder
 from histwatch._formats import endings
 from histwatch._guard import report, say_once
 from histwatch._integrations import claims, providers, streams
-from histwatch._integrations.trimmed_calls import trimmed_call
+from histwatch._integrations.auto_trim import trimmed_call
 from histwatch._model import Reply
 from histwatch._recorder import Call
 

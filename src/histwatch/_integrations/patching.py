@@ -1,5 +1,6 @@
 """Put a wrapper on a library's method, and take off only our own."""
 
+import copy
 import inspect
 import sys
 import threading
@@ -32,6 +33,32 @@ class Integration(NamedTuple):
     unwatched: tuple[str, ...] = ()  # ways to call the model that we do not see
 
 
+class _Copyable:
+    """wrapt's proxies refuse to be copied or pickled, which the methods that they stand for allow."""
+
+    def _place(self: Any) -> tuple[Any, str]:
+        layer = self._self_wrapper
+        return getattr(self.__wrapped__, "__self__", layer.owner), layer.name
+
+    def __reduce_ex__(self, protocol: object) -> Any:
+        return getattr, self._place()
+
+    def __copy__(self) -> Any:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        owner, name = self._place()
+        return self if inspect.ismodule(owner) else getattr(copy.deepcopy(owner, memo), name)
+
+
+class _BoundProxy(_Copyable, wrapt.BoundFunctionWrapper):  # type: ignore[type-arg]
+    pass
+
+
+class _Proxy(_Copyable, wrapt.FunctionWrapper):  # type: ignore[type-arg]
+    __bound_function_wrapper__ = _BoundProxy
+
+
 class _Layer:
     """One application of a patch. Once it is not live, it only passes calls through."""
 
@@ -39,7 +66,7 @@ class _Layer:
         self.owner, self.name, self.wrapper, self.live = owner, name, wrapper, True
         self.original = inspect.getattr_static(owner, name)
         self.inherited = name not in vars(owner)
-        self.proxy = wrapt.FunctionWrapper(self.original, self)
+        self.proxy = _Proxy(self.original, self)
         setattr(owner, name, self.proxy)
 
     def __call__(self, wrapped: Any, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

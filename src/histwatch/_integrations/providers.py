@@ -3,6 +3,8 @@
 import functools
 from typing import Any
 
+from histwatch._model import Server
+
 # By a piece of the host's name; the first that matches wins.
 _HOSTS = (
     (".openai.azure.com", "azure.ai.openai"),
@@ -38,7 +40,7 @@ _PACKAGES = {
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
-def of_client(client: Any, default: str) -> tuple[str, tuple[str, int | None]]:
+def of_client(client: Any, default: str) -> tuple[str, Server]:
     """The provider, and its host and port."""
     url = client.base_url
     host = url.host

@@ -1,12 +1,17 @@
 """A logged conversation -> the calls that would have made it, through the same analysis as live calls."""
 
+from collections import Counter
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 from histwatch._analysis.analyzer import Analyzer
 from histwatch._analysis.marks import Marks
+from histwatch._fingerprint import fingerprint
 from histwatch._formats import chat, messages, responses
 from histwatch._model import CallRecord, Reply, Scope
+from histwatch._report import wording
+from histwatch._report.json_values import Warn
 from histwatch._settings import Settings
 from histwatch._tokens import vocabulary
 from histwatch._tokens.counter import counter_for
@@ -17,12 +22,45 @@ _RESPONSES_ITEMS = ("message", "function_call", "function_call_output", "reasoni
 _ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "image", "document")
 
 
-def replay(
-    log: dict[str, Any], name: str, default_model: str | None, settings: Settings
+class ChatLogs:
+    """The logs of one report. A proxy logs each request, so a log may carry an earlier one on."""
+
+    def __init__(self, default_model: str | None, only: str | None) -> None:
+        self._default_model, self._only = default_model, only
+        self._ids: Counter[str] = Counter()
+        self._ends: dict[int, tuple[str, int]] = {}  # by a log's hash: its name, and the calls made of it
+
+    def calls(self, log: dict[str, Any], warn: Warn) -> list[CallRecord]:
+        _check(log)
+        start = hash(str(log.get("id")))
+        *prefixes, whole = accumulate(map(fingerprint, log["messages"]), _chained, initial=start)
+        earlier = next((self._ends.pop(key) for key in reversed(prefixes) if key in self._ends), None)
+        name, made = earlier or (self._name(log.get("id"), warn), 0)
+        calls = []
+        if self._only in (None, name):
+            calls = list(_replay(log, name, self._default_model, is_request=earlier is not None))
+        self._ends[whole] = name, len(calls)
+        return calls[made:]
+
+    def _name(self, given: object, warn: Warn) -> str:
+        name = f"chat-{self._ids.total() + 1}" if given in (None, "") else str(given)
+        self._ids[name] += 1
+        if (times := self._ids[name]) == 1:
+            return name
+        if times == 2:
+            warn(f"several logs have the id {wording.name(name)}; each is shown as its own conversation")
+        return f"{name} ({times})"
+
+
+def _chained(before: int, message: int) -> int:
+    return hash((before, message))
+
+
+def _replay(
+    log: dict[str, Any], name: str, default_model: str | None, is_request: bool
 ) -> Iterator[CallRecord]:
-    """One call for each reply in the log, or a single call if it has no reply."""
-    items = log["messages"]
-    _check(log)
+    """One call for each reply in the log; and one for its unanswered end, if that was sent."""
+    items, settings = log["messages"], Settings.from_environment()
     if settings.tokenizer == "auto":
         vocabulary.wait(_VOCABULARY_WAIT)
     body = {**log, "model": log.get("model") or default_model or "unknown"}
@@ -40,7 +78,9 @@ def replay(
             if 0 < start < end:
                 replies.append((start, tuple(parsed[start:end])))
             start = end + 1
-    for sent, reply in replies or [(len(items), ())]:
+    if not replies or (is_request and parsed[-1].role != "assistant"):
+        replies.append((len(items), ()))
+    for sent, reply in replies:
         call = analyzer.analyse(whole._replace(items=items[:sent]), Reply(reply), scope)
         if call.output_tokens is None and reply:
             counter = counter_for(whole.model, whole.api, settings.tokenizer)

@@ -2,16 +2,17 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, pairwise, starmap
 from operator import attrgetter
 
 from histwatch._model import Block, CallRecord, Finding, Growth, Shape, Status
 from histwatch._report import prices, rejoin
 
 _STATUS_ORDER: tuple[Status, ...] = ("overflow", "near_limit", "growing", "ok")
-_LARGEST_MESSAGES = 5
+_LARGEST_MESSAGES = 3  # a call records no more
 
 
 @dataclass(frozen=True)
@@ -73,9 +74,21 @@ class Conversation:
         """The largest messages, each with the index of the call that first sent it."""
         first: dict[tuple[object, ...], tuple[int, Block]] = {}
         for index, call in enumerate(self.calls):
-            for block in call.largest:  # trimming moves a message, so its position does not identify it
-                first.setdefault((block.tokens, block.role, block.tool), (index, block))
+            # Trimming moves a message, so its position does not identify it.
+            alike = [(block.tokens, block.role, block.tool) for block in call.largest]
+            for rank, block in enumerate(call.largest):
+                first.setdefault((alike[rank], alike[:rank].count(alike[rank])), (index, block))
         return sorted(first.values(), key=lambda entry: -entry[1].tokens)[:_LARGEST_MESSAGES]
+
+    @cached_property
+    def resent_tokens(self) -> int:
+        """History that an earlier call had sent: the newest reply and tool results go for the first time."""
+        first = self.calls[0]
+        return (first.parts.history if first.call != 1 and is_billed(first) else 0) + sum(
+            min(call.parts.history, before.parts.history + before.parts.current)
+            for before, call in pairwise(self.calls)
+            if is_billed(call)
+        )
 
     @cached_property
     def cost(self) -> float | None:
@@ -95,8 +108,7 @@ def group(records: Iterable[CallRecord]) -> Conversations:
     for record in records:
         by_id[record.conversation_id].append(record)
     conversations, strays = Conversations(), []
-    for name, calls in by_id.items():
-        calls.sort(key=attrgetter("started_ns"))  # stable, so a chat log keeps its order
+    for name, calls in chain.from_iterable(starmap(_runs, by_id.items())):
         main, side = [c for c in calls if c.kind == "main"], [c for c in calls if c.kind == "side"]
         if not main:
             strays += side
@@ -109,6 +121,19 @@ def group(records: Iterable[CallRecord]) -> Conversations:
     return conversations
 
 
+def _runs(name: str, calls: list[CallRecord]) -> Iterator[tuple[str, list[CallRecord]]]:
+    """An id that starts again from nothing, as when a test is run twice, is another conversation."""
+    calls.sort(key=attrgetter("started_ns"))  # stable, so a chat log keeps its order
+    starts, has_history = [0], False
+    for index, call in enumerate(calls):
+        if call.kind == "main":
+            if has_history and call.call == 1 and not call.parts.history and call.mode != "C":
+                starts.append(index)
+            has_history = call.parts.history > 0
+    for number, (start, end) in enumerate(pairwise([*starts, len(calls)]), 1):
+        yield name if number == 1 else f"{name} ({number})", calls[start:end]
+
+
 def is_billed(call: CallRecord) -> bool:
     """A call that failed with no usage reported was not paid for."""
     return call.token_source == "reported" or not (call.error or call.status == "overflow")
@@ -117,9 +142,7 @@ def is_billed(call: CallRecord) -> bool:
 def cost_of(call: CallRecord) -> float | None:
     if not is_billed(call):
         return 0.0
-    usage = (call.provider, call.input_tokens, call.cached_tokens or 0, call.output_tokens or 0)
-    cost = prices.cost(call.response_model or call.model, *usage)
-    return prices.cost(call.model, *usage) if cost is None else cost
+    return prices.of_call(call, call.input_tokens, call.cached_tokens or 0, call.output_tokens)
 
 
 def urgency(code: str) -> int:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from histwatch._analysis.findings import FIXES
+from histwatch._printable import printable
 from histwatch._report import wording
 from histwatch._report.conversations import Conversation
 
@@ -78,7 +79,7 @@ def _too_short(conversation: Conversation) -> _Judgement:
 
 def _no_limit(conversation: Conversation) -> _Judgement:
     model = wording.name(conversation.last.model)
-    return "unknown", f"uses {model}, whose limit is not known. {wording.HOW_TO_SET_LIMIT}"
+    return "unknown", f"uses {model}, whose limit is not known. {wording.how_to_set_limit(conversation)}"
 
 
 def _slope(most: float, conversation: Conversation) -> _Judgement:
@@ -128,9 +129,12 @@ def _compaction(conversation: Conversation) -> _Judgement:
 def _finding(code: str, conversation: Conversation) -> _Judgement:
     for finding in conversation.findings:
         if finding.code == code:
-            return "fails", wording.printable(f"has {code}: {finding.evidence} {finding.fix}")
+            return "fails", printable(f"has {code}: {finding.evidence} {finding.fix}")
     if code == "compaction_missing" and conversation.last.watermark is None:
-        return "unknown", "declares no watermark. Set it with watermark or HISTWATCH_WATERMARK."
+        return (
+            "unknown",
+            "declares no watermark. Run the app again with watermark or HISTWATCH_WATERMARK set.",
+        )
     if code in _NEED_A_LIMIT and conversation.last.window_limit is None:
         bounded = code == "unbounded" and conversation.shape in ("flat", "sawtooth")
         return _HOLDS if bounded else _no_limit(conversation)

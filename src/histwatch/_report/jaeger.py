@@ -52,13 +52,6 @@ def read(url: str, filters: Filters, warn: json_values.Warn) -> Iterator[CallRec
                     yield call
 
 
-def printable(url: str) -> str:
-    """Without its password or query."""
-    scheme, _, rest = url.partition("://")
-    host, slash, path = rest.partition("?")[0].partition("/")
-    return f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
-
-
 class _Api:
     def __init__(self, url: str, root: str) -> None:
         address = urlsplit(url)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from datetime import datetime, timezone
 from pathlib import Path
 
+from histwatch._printable import printable
 from histwatch._report import page_data, what_if, wording
 from histwatch._report.conversations import Conversations
 from histwatch._report.totals import add_up
@@ -62,7 +63,7 @@ def write(
         totals=totals,
         verdict=page_data.verdict(conversations, totals),
         what_if=comparison or what_if.compare([c.calls for c in conversations], None),
-        warnings=[wording.printable(warning) for warning in warnings],
+        warnings=[printable(warning) for warning in warnings],
         period=_period(conversations),
         wording=wording,
         version=importlib.metadata.version("histwatch"),

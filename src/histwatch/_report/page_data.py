@@ -27,6 +27,7 @@ class Verdict(NamedTuple):
     tone: wording.Tone
     headline: str
     tiles: list[Tile]
+    unjudged: list[Conversation]  # they climb towards an unknown limit
 
 
 def verdict(conversations: Conversations, totals: Totals) -> Verdict:
@@ -51,7 +52,14 @@ def verdict(conversations: Conversations, totals: Totals) -> Verdict:
     else:
         grows = Tile("The part that grows", "None so far", "No conversation is climbing.")
     nearest = min(conversations, key=lambda c: c.nearness)
+    unjudged = [c for c in conversations if c.growth.unbounded and c.last.window_limit is None]
+    if unjudged and nearest.calls_left is None:
+        nearest = unjudged[0]
     left, why = wording.outlook(nearest)
+    if several:
+        why += f" Worst case: {wording.name(nearest.id, 40)}."
+    if unjudged and nearest is not unjudged[0]:
+        why += f" Left out: {wording.count(len(unjudged), 'conversation')} with no known limit."
     tiles = [
         Tile(
             "Who manages the history",
@@ -60,13 +68,9 @@ def verdict(conversations: Conversations, totals: Totals) -> Verdict:
         ),
         Tile("The shape", _capital(shape), f"{_capital(wording.SHAPES[shape])}.{among(shaped)}"),
         grows,
-        Tile(
-            "Turns left",
-            _capital(left.removesuffix(" left")),
-            why + (f" Worst case: {wording.name(nearest.id, 40)}." if several else ""),
-        ),
+        Tile("Turns left", _capital(left.removesuffix(" left")), why),
     ]
-    return Verdict(*_headline(conversations), tiles)
+    return Verdict(*_headline(conversations), tiles, unjudged)
 
 
 def _headline(conversations: Conversations) -> tuple[wording.Tone, str]:

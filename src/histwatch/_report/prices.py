@@ -5,6 +5,8 @@ from bisect import bisect_right
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+from histwatch._model import CallRecord
+
 # OpenTelemetry's names for providers, where genai-prices has another.
 _PROVIDER_IDS = {"azure.ai.openai": "azure", "aws.bedrock": "aws", "mistral_ai": "mistral", "x_ai": "x-ai"}
 
@@ -22,6 +24,17 @@ class _Rates(NamedTuple):
 @cache
 def available() -> bool:
     return importlib.util.find_spec("genai_prices") is not None
+
+
+def of_call(
+    call: CallRecord, input_tokens: int, cached_tokens: int, output_tokens: int | None
+) -> float | None:
+    """At the prices of this call's model. A stream that reports no usage has an output of unknown size."""
+    if output_tokens is None:
+        return None
+    usage = call.provider, input_tokens, cached_tokens, output_tokens
+    price = cost(call.response_model or call.model, *usage)
+    return cost(call.model, *usage) if price is None else price
 
 
 def cost(

@@ -108,8 +108,8 @@ def _drop(before: CallRecord, call: CallRecord) -> growth.Drop | None:
 
 
 def _with_trend(last: CallRecord, trend: growth.Trend) -> CallRecord:
-    per_call, calls_per_turn = trend.per_call, trend.calls_per_turn()
-    per_turn = None if per_call is None or calls_per_turn is None else per_call * calls_per_turn
+    per_call, calls_per_turn = trend.per_call, growth.mean_calls_per_turn(last.turn, last.call)
+    per_turn = growth.per_turn(trend, calls_per_turn)
     shape = trend.shape
     climbs = shape in ("linear", "step") and (per_call or 0) >= 1
     unbounded = climbs and (not last.watermark or last.input_tokens > last.watermark)

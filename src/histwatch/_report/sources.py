@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, BinaryIO
@@ -10,10 +9,11 @@ from typing import Any, BinaryIO
 from rich.progress import Progress
 
 from histwatch._model import CallRecord
+from histwatch._printable import printable, printable_url
 from histwatch._report import jaeger, json_values, spans, wording
+from histwatch._report.chat_logs import ChatLogs
 from histwatch._report.filters import Filters
 from histwatch._report.json_values import Warn
-from histwatch._settings import Settings
 from histwatch._sinks import recording
 
 Source = str | os.PathLike[str]
@@ -22,7 +22,7 @@ _UNKNOWN_KIND = 'not a histwatch recording, a Jaeger or OTLP export, or a chat l
 
 
 def print_warning(message: str) -> None:
-    print(f"histwatch: warning: {wording.printable(message)}", file=sys.stderr)
+    print(f"histwatch: warning: {printable(message)}", file=sys.stderr)
 
 
 def read(
@@ -42,7 +42,7 @@ def read(
     found: list[CallRecord] = []
     for name in names:
         is_url = name.lower().startswith(("http://", "https://"))
-        label = jaeger.printable(name) if is_url else name
+        label = printable_url(name) if is_url else name
         warn_of_source = partial(_warn_of, label, warn)
         try:
             if is_url:
@@ -64,8 +64,7 @@ class Reader:
     """Turns the JSON values of files into calls."""
 
     def __init__(self, filters: Filters, model: str | None = None) -> None:
-        self._filters, self._model = filters, model
-        self._log_ids: Counter[str] = Counter()
+        self._filters, self._logs = filters, ChatLogs(model, filters.conversation)
 
     def read(self, file: BinaryIO, warn: Warn) -> Iterator[CallRecord]:
         for line, value in json_values.read(file, warn):
@@ -83,29 +82,18 @@ class Reader:
     def _calls(self, value: Any, warn: Warn) -> Iterator[CallRecord]:
         if not isinstance(value, dict):
             raise ValueError(_UNKNOWN_KIND)
+        if self._filters.service and value.keys() & {"histwatch", "messages"}:
+            raise ValueError("only spans have a service for --service to choose by")
         if "histwatch" in value:
             yield recording.from_json(value)
         elif "messages" in value:
-            from histwatch._report import chat_logs  # it brings the tokenizer
-
             if self._filters.since_ns is not None or self._filters.until_ns is not None:
                 raise ValueError("a chat log has no times for --since or --until to choose by")
-            name = self._name_log(value.get("id"), warn)
-            if self._filters.conversation in (None, name):
-                yield from chat_logs.replay(value, name, self._model, Settings.from_environment())
+            yield from self._logs.calls(value, warn)
         elif spans.is_export(value):
             yield from spans.read(value, self._filters.service)
         elif not value.keys() & {"resourceMetrics", "resourceLogs"}:  # a Collector's file may hold all three
             raise ValueError(_UNKNOWN_KIND)
-
-    def _name_log(self, given: object, warn: Warn) -> str:
-        name = f"chat-{self._log_ids.total() + 1}" if given in (None, "") else str(given)
-        self._log_ids[name] += 1
-        if (times := self._log_ids[name]) == 1:
-            return name
-        if times == 2:
-            warn(f"several logs have the id {wording.name(name)}; each is shown as its own conversation")
-        return f"{name} ({times})"
 
 
 def _warn_of(label: str, warn: Warn, message: str) -> None:
@@ -124,7 +112,7 @@ def _without_repeats(calls: list[CallRecord], warn: Warn) -> list[CallRecord]:
 
 
 def _nothing_found(names: list[str], filters: Filters, before_filters: int) -> str:
-    where = ", ".join(jaeger.printable(name) if "://" in name else name for name in names)
+    where = ", ".join(printable_url(name) if "://" in name else name for name in names)
     if before_filters or filters._replace(max_traces=0) != Filters(max_traces=0):
         return f"{where}: no call matches the filters"
     if "://" in where:

@@ -10,6 +10,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from histwatch._printable import printable
 from histwatch._report import drawing, wording
 from histwatch._report.conversations import Conversation, Conversations
 from histwatch._report.totals import Totals, add_up
@@ -87,7 +88,7 @@ def describe(
     )
     lines: list[RenderableType] = [*pen.curve(conversation.calls, width - 2, height), facts]
     for finding in conversation.findings:
-        evidence, fix = wording.printable(finding.evidence), wording.printable(finding.fix)
+        evidence, fix = printable(finding.evidence), printable(finding.fix)
         text = Text.assemble((wording.name(finding.code), "bold yellow"), f": {evidence} ", (fix, "italic"))
         lines.append(_labelled(("finding", text)))
     return [title, *map(_indented, lines)]
@@ -162,8 +163,8 @@ def _findings(totals: Totals) -> list[RenderableType]:
         where = f" in {wording.count(number, 'conversation')}, such as {wording.name(worst.id)}: "
         text = Text.assemble(
             (wording.name(finding.code), "bold yellow"),
-            f"{where}{wording.printable(finding.evidence)} ",
-            (wording.printable(finding.fix), "italic"),
+            f"{where}{printable(finding.evidence)} ",
+            (printable(finding.fix), "italic"),
             overflow="fold",
         )
         lines.append(_indented(text))
@@ -171,7 +172,7 @@ def _findings(totals: Totals) -> list[RenderableType]:
 
 
 def _what_if(what_if: "WhatIf") -> list[RenderableType]:
-    table = _table(("policy",), ("peak tokens", "total tokens", "cached", "cost"))
+    table = _table(("policy",), ("peak tokens", "total tokens", "cached", "cost, if cached"))
     for outcome in what_if.outcomes:
         tokens = (f"{n:,}" for n in (outcome.peak_tokens, outcome.total_tokens, outcome.cached_tokens))
         table.add_row(outcome.policy, *tokens, wording.money(outcome.cost))

@@ -23,6 +23,7 @@ class Totals(NamedTuple):
     cached_tokens: int
     output_tokens: int
     parts: Parts  # of the main calls
+    resent_tokens: int
     side_calls: int
     side_input_tokens: int
     cost: float | None  # US dollars, of the calls that have a price; None if none has
@@ -34,7 +35,7 @@ class Totals(NamedTuple):
 
     @property
     def history_share(self) -> float:
-        return self.parts.history / self.input_tokens if self.input_tokens else 0.0
+        return self.resent_tokens / self.input_tokens if self.input_tokens else 0.0
 
 
 def add_up(conversations: Conversations) -> Totals:
@@ -51,6 +52,7 @@ def add_up(conversations: Conversations) -> Totals:
         cached_tokens=sum(call.cached_tokens or 0 for call in billed),
         output_tokens=sum(call.output_tokens or 0 for call in billed),
         parts=Parts(*(sum(call.parts[i] for call in billed_main) for i in range(len(Parts._fields)))),
+        resent_tokens=sum(c.resent_tokens for c in conversations),
         side_calls=len(side),
         side_input_tokens=sum(call.input_tokens for call in billed_side),
         cost=_sum_known(costs),

@@ -207,8 +207,6 @@ def _with(outcome: Outcome, sent: Iterator[_Sent]) -> Outcome:
         hit = min(unchanged, tokens) if unchanged >= _SMALLEST_CACHED else 0
         peak, total, cached, output = max(peak, tokens), total + tokens, cached + hit, output + written
         if cost is not None:
-            usage = record.provider, tokens, hit, written
-            price = prices.cost(record.response_model or record.model, *usage)
-            price = prices.cost(record.model, *usage) if price is None else price
+            price = prices.of_call(record, tokens, hit, None if record.output_tokens is None else written)
             cost = None if price is None else cost + price
     return Outcome(policy, peak, total, cached, output, cost)

@@ -4,6 +4,7 @@ import math
 from typing import Literal
 
 from histwatch._model import Mode, Shape
+from histwatch._printable import printable
 from histwatch._report.conversations import Conversation
 from histwatch._report.totals import Totals
 
@@ -49,7 +50,7 @@ PROBLEMS = {
     "broken_tool_pair": "A tool call has been parted from its result.",
     "duplicated_history": "Earlier turns are sent twice.",
     "output_squeezed": "There is no room left for the answer.",
-    "near_limit": "The window is nearly full.",
+    "near_limit": "The window is full, or nearly.",
     "compaction_missing": "The watermark was passed, and nothing compacted.",
     "repeated_content": "The same text piles up in history.",
     "large_block": "One message dwarfs the rest.",
@@ -61,12 +62,6 @@ PROBLEMS = {
     "cache_busting": "Early edits keep the prompt from being cached.",
 }
 REPLAYED = "A chat log is replayed as if the app resent all of it on each call, so it cannot show trimming."
-HOW_TO_SET_LIMIT = "Set it with context_limits or HISTWATCH_CONTEXT_LIMITS."
-
-
-def printable(text: str) -> str:
-    """Text from the data, with control codes and the like spelled out."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def name(text: str, width: int = _MAX_NAME) -> str:
@@ -107,6 +102,12 @@ def growing_part(conversation: Conversation) -> str | None:
     return name(PARTS.get(part, part)) if part else None
 
 
+def how_to_set_limit(conversation: Conversation) -> str:
+    if conversation.last.started_ns:
+        return "Run the app again with context_limits or HISTWATCH_CONTEXT_LIMITS set."
+    return "Set HISTWATCH_CONTEXT_LIMITS, or use --model if the log names none."
+
+
 def outlook(conversation: Conversation) -> tuple[str, str]:
     """How far it is to the limit: a few words, and a sentence behind them."""
     last = conversation.last
@@ -124,7 +125,10 @@ def outlook(conversation: Conversation) -> tuple[str, str]:
     if conversation.shape == "flat":
         return "bounded", f"It has stayed within {conversation.peak_tokens:,} tokens."
     if last.window_limit is None:
-        return "limit unknown", f"The limit of {name(last.model)} is not known. {HOW_TO_SET_LIMIT}"
+        return (
+            "limit unknown",
+            f"The limit of {name(last.model)} is not known. {how_to_set_limit(conversation)}",
+        )
     if conversation.shape == "unknown":
         return "too early to tell", "A forecast needs a few more calls."
     return "no countdown", "It is not climbing."
@@ -141,4 +145,4 @@ def tone(conversation: Conversation) -> Tone:
 def price_basis(totals: Totals) -> str:
     basis = "at list prices" if totals.cached_tokens else "at list prices, as no cache hit was reported"
     unpriced = totals.unpriced_calls
-    return f"{basis}; {count(unpriced, 'call')} of unknown price left out" if unpriced else basis
+    return f"{basis}; {count(unpriced, 'call')} with no known price or usage left out" if unpriced else basis

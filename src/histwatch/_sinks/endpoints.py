@@ -1,7 +1,6 @@
 """The OTLP/HTTP address of each signal, from `endpoint=` or OpenTelemetry's standard variables."""
 
 import os
-import re
 from typing import Literal
 
 Signal = Literal["traces", "metrics"]
@@ -30,11 +29,6 @@ def switched_off(signal: Signal) -> bool:
 def wants_grpc(signal: Signal) -> bool:
     protocol = _variable(f"OTEL_EXPORTER_OTLP_{signal}_PROTOCOL") or _variable("OTEL_EXPORTER_OTLP_PROTOCOL")
     return protocol == "grpc"
-
-
-def printable(url: str) -> str:
-    """The address without the password or query that it may hold."""
-    return re.sub(r"(?<=//)[^/]*@|\?.*", "", url)
 
 
 def _variable(name: str) -> str:

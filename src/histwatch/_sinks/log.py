@@ -7,6 +7,7 @@ from opentelemetry.context import Context
 
 from histwatch._guard import logger
 from histwatch._model import CallRecord, Finding, Reply, Request
+from histwatch._printable import printable
 
 _LINES_A_MINUTE = 3  # for each code, so that a common finding cannot hide a rare one
 
@@ -38,7 +39,7 @@ class LogSink:
             finding.code,
             conversation_id,
             # The evidence can name a tool, whose name must not start a line of its own.
-            "".join(letter if letter.isprintable() else " " for letter in finding.evidence),
+            printable(finding.evidence),
             finding.fix,
             f" (Also found, and not logged, in {skipped:,} more.)" if skipped else "",
         )

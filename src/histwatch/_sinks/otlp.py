@@ -20,7 +20,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExportResult
 
 from histwatch._guard import Guard, logger, say_once
-from histwatch._sinks.endpoints import printable
+from histwatch._printable import printable_url
 from histwatch._sinks.metrics import BUCKETS
 
 FLUSH_SECONDS = 3  # the longest that a dead endpoint can hold up an exit
@@ -44,7 +44,7 @@ class _Exporter:
     """Stands for an OTLP exporter. It speaks of failure once, and is inert in a forked child."""
 
     def __init__(self, exporter: Any, url: str, failure: SpanExportResult | MetricExportResult) -> None:
-        self._exporter, self._url, self._failure = exporter, printable(url), failure
+        self._exporter, self._url, self._failure = exporter, printable_url(url), failure
         self._pid = os.getpid()
 
     def __getattr__(self, name: str) -> Any:
@@ -132,7 +132,7 @@ class PrivateProviders:
         deadline = time.monotonic() + FLUSH_SECONDS
         for closer in self._closers.values():
             closer.join(max(deadline - time.monotonic(), 0))
-        if late := [printable(url) for url, closer in self._closers.items() if closer.is_alive()]:
+        if late := [printable_url(url) for url, closer in self._closers.items() if closer.is_alive()]:
             say_once(
                 ("export", late[0]),
                 "histwatch stopped waiting for %s after %s s, so the last telemetry may be lost. Check that "

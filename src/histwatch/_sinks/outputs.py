@@ -16,6 +16,7 @@ from opentelemetry.trace import TracerProvider
 
 from histwatch._guard import Guard, say_once
 from histwatch._model import CallRecord, Reply, Request
+from histwatch._printable import printable_url
 from histwatch._settings import Settings
 from histwatch._sinks import Sink, endpoints
 from histwatch._sinks.log import LogSink
@@ -168,7 +169,7 @@ def describe(settings: Settings) -> str:
     if provider := _global_tracer_provider():
         return f"the global tracer provider ({type(provider).__module__}.{type(provider).__name__})"
     if url := endpoints.url_for("traces", settings.endpoint):
-        return f"{endpoints.printable(url)} over OTLP/HTTP, unless the app sets a tracer provider"
+        return f"{printable_url(url)} over OTLP/HTTP, unless the app sets a tracer provider"
     if endpoints.switched_off("traces"):
         return "nowhere: OTEL_SDK_DISABLED or OTEL_TRACES_EXPORTER switches them off"
     return f"nowhere, unless the app sets a tracer provider: {_fix_for_nowhere()}"

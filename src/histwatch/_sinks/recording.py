@@ -1,7 +1,6 @@
 """The recording: one call a line, as versioned JSON, which several processes can append to at once."""
 
 import errno
-import functools
 import json
 import os
 from typing import Any
@@ -17,14 +16,8 @@ FORMAT_VERSION = 1
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
-@functools.lru_cache(maxsize=1)
-def _process_key(pid: int) -> str:
-    """A pid alone comes round again, and is 1 in every container."""
-    return f"{pid}-{os.urandom(4).hex()}"
-
-
 def to_json(record: CallRecord) -> dict[str, Any]:
-    return {"histwatch": FORMAT_VERSION, "process": _process_key(os.getpid()), **schema.dump(record)}
+    return {"histwatch": FORMAT_VERSION, **schema.dump(record)}
 
 
 def from_json(line: object) -> CallRecord:

@@ -1,7 +1,8 @@
 """One run of the compactor: what it tries, in what order, and what it tells the caller."""
 
 from collections.abc import MutableMapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from histwatch._guard import say_once
 from histwatch.history import _folding
@@ -13,7 +14,8 @@ from histwatch.history._transcript import SummaryError, Transcript
 _RETRY_AFTER_MESSAGES = 20  # in a tool loop, where no turn ends
 
 
-class Compacted(NamedTuple):
+@dataclass(frozen=True)
+class Compacted:
     """What `Compactor.compact` returns."""
 
     messages: list[Any]

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from typing import Any, TypeVar
 
+from histwatch._model import Message
 from histwatch._scope import side_call
 from histwatch._settings import Settings
 from histwatch.history._compaction import Compacted, Compaction
@@ -45,6 +46,8 @@ class Compactor:
         store: Where moved texts and saved summaries go: the path of a SQLite file, made on the first write,
             or any mutable mapping of strings.
     """
+
+    store: MutableMapping[str, str]
 
     def __init__(
         self,
@@ -115,17 +118,17 @@ class Compactor:
             raise KeyError(f"Nothing is stored as {reference!r}") from None
 
     def save(self, key: str, messages: Sequence[Any], *, facts: NamedFacts = ()) -> None:
-        """Summarise a conversation that has ended, with the memory it was resumed from, for `resume`.
+        """Summarise a conversation that has ended, together with what is saved under this key, for `resume`.
 
         If the summariser fails or returns nothing, this raises, and what was saved before stays.
         """
-        transcript, sized = self._whole(messages)
-        self._keep(key, self._run(transcript), _listed(facts), sized)
+        transcript, covered = self._whole(key, messages)
+        self._keep(key, self._run(transcript), _listed(facts), covered)
 
     async def asave(self, key: str, messages: Sequence[Any], *, facts: NamedFacts = ()) -> None:
         """As `save`, without blocking the event loop."""
-        transcript, sized = await _in_thread(self._whole, list(messages))
-        await _in_thread(self._keep, key, await self._arun(transcript), _listed(facts), sized)
+        transcript, covered = await _in_thread(self._whole, key, list(messages))
+        await _in_thread(self._keep, key, await self._arun(transcript), _listed(facts), covered)
 
     def resume(self, key: str, messages: Sequence[Any], **request: Any) -> list[Any]:
         """The messages, with the summary saved under this key, if any, as memory after the system prompt."""
@@ -179,22 +182,24 @@ class Compactor:
             return int(_PIECE_SHARE * default_budget(limit, sized.counter, None))
         return watermark if isinstance(watermark, int) else _PIECE_TOKENS_IF_UNKNOWN
 
-    def _whole(self, messages: Sequence[Any]) -> tuple[Transcript, Sized]:
+    def _whole(self, key: str, messages: Sequence[Any]) -> tuple[Transcript, list[Message]]:
+        """What to summarise, and the messages that the summary will stand for: none if nothing was said."""
         if self._summarize is None:
             raise ValueError("Saving a conversation needs a summariser: make the Compactor with summarize=.")
         request = to_request(messages, self._model, None, {})
         sized = measure(request, ready_counter(request))
-        notes = [note.unwrap(m) for m in sized.messages for note in (MEMORY, SUMMARY) if note.is_in(m)]
+        saved = self.store.get(_summary_key(key))  # another conversation may have saved since this one began
+        known = [*([Message("system", MEMORY.wrap(saved))] if saved else ()), *sized.messages]
+        notes = {note.unwrap(m): m for m in known for note in (MEMORY, SUMMARY) if note.is_in(m)}
         said = [
             (m, tokens) for m, tokens in zip(sized.messages, sized.sizes, strict=True) if not is_context(m)
         ]
-        return Transcript("\n".join(notes), said, self._piece_tokens(sized, self._watermark)), sized
+        transcript = Transcript("\n".join(notes), said, self._piece_tokens(sized, self._watermark))
+        return transcript, [*notes.values(), *(m for m, _ in said)] if said else []
 
-    def _keep(self, key: str, summary: str, facts: Facts, sized: Sized) -> None:
-        said = [m for m in sized.messages if not is_context(m)]
-        if said:  # else nothing has happened since the last save
-            notes = [m for m in sized.messages if MEMORY.is_in(m) or SUMMARY.is_in(m)]
-            self.store[_summary_key(key)] = with_facts(summary, facts, notes + said)
+    def _keep(self, key: str, summary: str, facts: Facts, covered: list[Message]) -> None:
+        if covered:
+            self.store[_summary_key(key)] = with_facts(summary, facts, covered)
 
     def _run(self, transcript: Transcript) -> str:
         for text in transcript:

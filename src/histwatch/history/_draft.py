@@ -5,11 +5,20 @@ from typing import Any, NamedTuple
 
 from histwatch._model import Message
 from histwatch.history import _folding
-from histwatch.history._masking import BIG_DOCUMENT_TOKENS, BIG_RESULT_TOKENS, Facts, facts_in, mask
+from histwatch.history._masking import (
+    BIG_DOCUMENT_TOKENS,
+    BIG_RESULT_TOKENS,
+    Facts,
+    facts_in,
+    mask,
+    references_in,
+)
 from histwatch.history._notes import SUMMARY, end_of_context, new_message
 from histwatch.history._sizing import Sized
 from histwatch.history._steps import Step, group
 from histwatch.history._transcript import SummaryError, Transcript, lines
+
+_DOCUMENTS_LISTED = 10
 
 
 class Progress(NamedTuple):
@@ -28,7 +37,7 @@ class Draft:
         self._items = list(items)
         self._sized = sized._replace(messages=list(sized.messages), sizes=list(sized.sizes))
         self._facts = facts
-        self._steps = group(sized, pinned)
+        self._steps = group(sized, pinned, to_send=False)
         self.progress = progress
         for position in progress.masked:
             if not pinned[position]:
@@ -114,7 +123,7 @@ class Draft:
         return self._sized.fixed + note
 
     def _note(self) -> str:
-        folded = (self._sized.messages[i] for i in sorted(self.progress.folded))
+        folded = [self._sized.messages[i] for i in sorted(self.progress.folded)]
         return SUMMARY.wrap(with_facts(self.progress.summary, self._facts, folded))
 
     def _mask(self, position: int, store: MutableMapping[str, str]) -> int:
@@ -129,9 +138,16 @@ class Draft:
         return sizes[position]
 
 
-def with_facts(summary: str, facts: Facts, summarised: Iterable[Message]) -> str:
-    """We add the key facts ourselves, since no model can be trusted to copy them."""
+def with_facts(summary: str, facts: Facts, summarised: Sequence[Message]) -> str:
+    """We add the key facts and the references ourselves, since no model can be trusted to copy them."""
     patterns = [fact for fact in facts if not isinstance(fact, str)]
     said = "\n".join(line for message in summarised for line in lines(message)) if patterns else ""
-    kept = dict.fromkeys([*(fact for fact in facts if isinstance(fact, str)), *facts_in(said, patterns)])
-    return "\n- ".join([f"{summary}\nKey facts:", *kept]) if kept else summary
+    if kept := dict.fromkeys([*(fact for fact in facts if isinstance(fact, str)), *facts_in(said, patterns)]):
+        summary = "\n- ".join([f"{summary}\nKey facts:", *kept])
+    # A tool can be called again, but what a user pasted exists only in the store.
+    documents = dict.fromkeys(
+        ref for m in summarised if m.role != "assistant" for ref in references_in(m.text)
+    )
+    if newest := list(documents)[-_DOCUMENTS_LISTED:]:
+        summary += f"\nThe user's documents are in the store as {', '.join(newest)}."
+    return summary

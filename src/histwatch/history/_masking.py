@@ -14,6 +14,8 @@ BIG_DOCUMENT_TOKENS = 1_000  # a user's message below this is talk, which the su
 _PREVIEW_CHARS = 80
 _OPENING = "[Moved to the store as "
 
+references_in = re.compile(r"\bref-[0-9a-f]{16}\b").findall
+
 
 def block_key(reference: str) -> str:
     return f"block:{reference}"

@@ -50,7 +50,11 @@ def count_tokens(
 
 def current_settings() -> Settings:
     recorder = _recorder.active
-    return recorder.settings if recorder else Settings.from_environment()
+    return (
+        recorder.settings
+        if recorder
+        else Settings.from_environment("context_limits", "watermark", "tokenizer")
+    )
 
 
 def ready_counter(request: Request) -> Counter:

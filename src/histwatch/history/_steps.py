@@ -23,11 +23,13 @@ class Step(NamedTuple):
     positions: Sequence[int] = ()
 
 
-def group(sized: Sized, pinned: Sequence[bool]) -> list[Step]:
-    """The steps in order, less those that a provider would refuse. The newest is always among them."""
+def group(sized: Sized, pinned: Sequence[bool], *, to_send: bool) -> list[Step]:
+    """The steps in order; if `to_send`, less the old ones that a provider would refuse."""
     messages = sized.messages
     last_result, unpaired = _pair(messages)
     asked = max((i for i, message in enumerate(messages) if _has_user_words(message)), default=None)
+    # The newest results may answer calls that the provider holds.
+    newest = max((i for i, message in enumerate(messages) if not message.tool_results), default=-1)
     steps: list[Step] = []
     opener: int | None = None  # of the current turn, in `steps`
     for positions in _spans(messages, last_result, unpaired, sized.request.api == "responses"):
@@ -38,7 +40,7 @@ def group(sized: Sized, pinned: Sequence[bool]) -> list[Step]:
             pinned[i] or is_context(messages[i]) or (i == asked and not opens_turn) for i in positions
         )
         broken = not unpaired.isdisjoint(positions) or messages[positions[-1]].role == "reasoning"
-        if broken and positions.stop < len(messages) and not stays:
+        if to_send and broken and positions.stop < len(messages) and positions[0] <= newest and not stays:
             say_once(
                 "broken step",
                 "histwatch.history left out a tool call with no result, or a result or reasoning item with "

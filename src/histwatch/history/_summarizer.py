@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from histwatch._scope import side_call
+from histwatch.history._transcript import SummaryError
 
 Summarize = Callable[[str], str | Awaitable[str]]
 
@@ -23,7 +24,7 @@ def openai_summarizer(client: Any, model: str, **options: Any) -> Summarize:
     Args:
         client: An `OpenAI` client, or an `AsyncOpenAI` one for the compactor's async methods.
         model: The model that summarises. Its window should be as large as the conversation's model's.
-        **options: Passed to `chat.completions.create`, such as `max_tokens` or `timeout`.
+        **options: Passed to `chat.completions.create`, such as `temperature` or `timeout`.
     """
 
     def ask(transcript: str) -> Any:
@@ -48,4 +49,6 @@ def openai_summarizer(client: Any, model: str, **options: Any) -> Summarize:
 def _text(completion: Any) -> str:
     """Nothing, for a refusal or a filtered reply."""
     choice = completion.choices[0]
+    if choice.finish_reason == "length":  # it lacks the newest turns
+        raise SummaryError("The summary was cut off. Allow the summariser more output tokens.")
     return "" if choice.finish_reason == "content_filter" else choice.message.content or ""

@@ -61,7 +61,7 @@ def pins(messages: Sequence[Any], pin: Pin | None) -> list[bool]:
 
 def kept_positions(sized: Sized, budget: int, pinned: Sequence[bool]) -> list[int]:
     """Replay the history from its start, cutting as it would have been cut call by call."""
-    steps, window = group(sized, pinned), Window()
+    steps, window = group(sized, pinned, to_send=True), Window()
     dropped = {gone.positions[0] for step in steps for gone in window.add(step, budget - sized.fixed)}
     kept = [i for step in steps if step.positions[0] not in dropped for i in step.positions]
     if sized.fixed + window.tokens > budget:

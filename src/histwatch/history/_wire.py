@@ -57,9 +57,11 @@ def to_request(
     if not isinstance(model, str):
         raise TypeError(f"model must be a model's name, not {type(model).__name__}")
     for position, item in enumerate(items, 1):
-        if fields(item).keys().isdisjoint(("role", "type", "id")):
+        # No client takes the dict that a LangChain message dumps to.
+        dumped = type(item) is dict and "role" not in item and item.get("type") in ("human", "ai")
+        if dumped or fields(item).keys().isdisjoint(("role", "type", "id")):
             raise TypeError(
-                f"Message {position} is a {type(item).__name__} with no role or type. Messages must be "
+                f"Message {position} is a {type(item).__name__} with no role or known type. Messages must be "
                 "dicts, the SDK's own objects or LangChain's."
             )
     schemas = [_tool_schema(tool) for tool in tools or ()]

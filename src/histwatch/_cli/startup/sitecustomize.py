@@ -6,6 +6,8 @@ Any Python that the program starts imports this, so it keeps to syntax that all 
 import os
 import sys
 
+_CLIENTS = ("openai", "anthropic", "langchain_core")
+
 
 def _run_own_sitecustomize():  # type: () -> None
     """Step aside, and import the sitecustomize that this one hides."""
@@ -28,16 +30,22 @@ def _instrument():  # type: () -> None
     from importlib.util import find_spec
 
     if find_spec("histwatch"):
-        from histwatch._cli.launched import instrument_process
+        from wrapt import register_post_import_hook
 
-        instrument_process(folder)
+        def start(_):  # type: (object) -> None
+            from histwatch._cli.launched import instrument_process
+
+            instrument_process(folder)
+
+        for client in _CLIENTS:  # a process that calls no model need not load the vocabulary
+            register_post_import_hook(start, client)
         return
     advice = (
         "histwatch: " + sys.executable + " does not have histwatch installed, so its calls are not seen. "
         "Install histwatch in that environment.\n"
     )
     # A Python with no model client is likely a launcher or a tool, so its note waits for the summary.
-    if any(map(find_spec, ("openai", "anthropic", "langchain_core"))):
+    if any(map(find_spec, _CLIENTS)):
         sys.stderr.write(advice)
     with open(os.path.join(folder, "advice"), "a", encoding="utf-8") as notes:
         notes.write(advice)

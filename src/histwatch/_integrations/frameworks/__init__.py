@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -21,6 +21,8 @@ def lookup(kind: Kind, texts_of: Callable[[Any], Iterable[object]]) -> Wrapper:
 
     def wrapper(wrapped: Callable[..., Any], instance: Any, args: Arguments, kwargs: Keywords) -> Any:
         def credit(result: Any) -> Any:
+            if isinstance(result, Iterator):  # reading it would take it from the app
+                return result
             with _READING:
                 query = kwargs.get("query") or kwargs.get("input") or (args[0] if args else "")
                 for text in islice(texts_of(result), _MAX_TEXTS):

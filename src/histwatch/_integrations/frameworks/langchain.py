@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from histwatch import _scope
@@ -13,6 +14,8 @@ from histwatch._model import Scope
 _CONFIG = "langchain_core.runnables.config"
 _MODELS = "langchain_core.language_models.chat_models"
 _SIDE_SOURCES = ("summarization", "tool_selection", "tool_emulation")  # langchain 1.7's middleware
+# A larger item is data, which no app pastes whole, and printing it would cost more than the lookup.
+_MAX_VALUES, _MAX_PRINTED = 200, 20_000
 
 
 def _scope_of(config: object) -> Scope | None:
@@ -45,12 +48,14 @@ def _graph_run(graph: Any, args: Arguments, kwargs: Keywords) -> Scope:
 
 def _stored(found: Any) -> Iterator[object]:
     for item in found if isinstance(found, list) else [found] if found else []:
-        yield from printed(item.value)
-        waiting = [item.value]
-        while waiting:
-            yield (value := waiting.pop())
+        values = [item.value]
+        for value in values:  # it grows as it is read
             if isinstance(value, dict | list | tuple):
-                waiting += value.values() if isinstance(value, dict) else value
+                inside = value.values() if isinstance(value, dict) else value
+                values += islice(inside, _MAX_VALUES - len(values))
+        if len(values) < _MAX_VALUES and sum(len(v) for v in values if isinstance(v, str)) < _MAX_PRINTED:
+            yield from printed(item.value)
+        yield from values
 
 
 _recall = lookup("memory", _stored)
