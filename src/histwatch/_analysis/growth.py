@@ -145,8 +145,8 @@ def whole_turns(trend: Trend) -> Sequence[int]:
             sums.append(0)
         sums[-1] += step
     unfinished, *turns = sums
-    if len(steps) == _STEPS_KEPT:
-        del turns[-1:]  # its start is forgotten
+    if len(steps) == _STEPS_KEPT or trend.bound:
+        del turns[-1:]  # its start is forgotten, or came before a compaction
     # The turn under way counts once it has outgrown the last, unless this app drops a finished turn's calls.
     return [unfinished, *turns] if turns and unfinished > turns[0] and min(steps) >= 0 else turns
 
