@@ -9,6 +9,7 @@ from support.dialogue import (
     Worker,
     assistant,
     billed,
+    rng,
     summarising,
     system,
     user,
@@ -208,3 +209,21 @@ def test_a_limit_learnt_from_a_refusal_is_forgotten_when_a_larger_call_is_served
     assert worker.send([user()], reply=Reply(error="400", overflow=True, limit=500)).window_limit == 500
     worker.send([user()], assistant(), usage=lambda _: 900)
     assert worker.analyzer.limit_for(MODEL) is None
+
+
+@pytest.mark.parametrize("place", ["system", "user"])
+@pytest.mark.parametrize(("kept", "shape", "per_turn"), [(100, "linear", 45), (8, "flat", 0)])
+def test_a_transcript_inside_one_message_has_the_shape_of_what_it_keeps(place, kept, shape, per_turn):
+    worker, lines, records = Worker(limit=100_000), [], []
+    for _ in range(25):
+        asked, answer = words(rng.randint(15, 25)), assistant(rng.randint(15, 25))
+        transcript = "\n".join(["Chat history:", *lines[-kept:]])
+        messages = [system(f"{SYSTEM['content']}\n\n{transcript}"), user(asked)]
+        if place == "user":
+            messages = [SYSTEM, user(f"{transcript}\nuser: {asked}")]
+        records.append(worker.send(messages, answer))
+        lines += [f"user: {asked}", f"assistant: {answer['content']}"]
+    last = records[-1]
+    assert (last.turn, last.growth.shape) == (25, shape)
+    assert last.growth.per_turn == pytest.approx(per_turn, rel=0.1)
+    assert not any(record.findings for record in records)

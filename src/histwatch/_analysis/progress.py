@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from histwatch._analysis.calibration import Calibration
+from histwatch._analysis.drops import drop_of
 from histwatch._analysis.entries import CONTEXT, REPLY, RESULT, USER, Entry, runs
 from histwatch._analysis.growth import Drop, Size, Trend, grow, shrink
 from histwatch._analysis.observation import Observation
@@ -13,7 +14,6 @@ from histwatch._analysis.sizing import Tokens
 from histwatch._analysis.track import Track
 from histwatch._model import Parts
 
-_MASKED_SHARE = 0.3  # masking tool results is a compaction when it takes this much off the messages
 _SERVER_COMPACTION = 0.1  # a provider that drops less than this share at once is sliding a window
 _FRAMING = 8  # tokens that a message of memory adds to the system prompt
 
@@ -59,7 +59,7 @@ def progress(seen: Observation, tokens: Tokens, calibration: Calibration) -> Pro
         head_growth, now = 0, size.counted
         trend = trend._replace(base=trend.base._replace(system=now.system, tool_schemas=now.tool_schemas))
     step = _growth(seen, before.size, size, calibration), new_turns > 0
-    if drop := _drop(seen, before, tokens):
+    if drop := drop_of(seen, before, tokens):
         return Progress(turn, call, new_turns, shrink(trend, size, drop, step, head_growth, messages), drop)
     if change.rewound or not added:
         steps = []
@@ -139,22 +139,6 @@ def _held_by_provider(seen: Observation, before: Track, size: Size) -> Progress:
         step = added
     trend = grow(before.trend, size, [(step, new_turns > 0)], 0, 0)
     return Progress(turn, call, new_turns, trend)
-
-
-def _drop(seen: Observation, before: Track, tokens: Tokens) -> Drop | None:
-    change, was, now = seen.change, before.ledger.tally, seen.ledger.tally
-    summarised = change.new_summary or seen.head.head.summary not in (0, before.head.head.summary)
-    flattened = not change.related and tokens.quoted_replies
-    if change.dropped and not change.pruned and not flattened:
-        steady = change.dropped <= len(change.added) + 2
-        return Drop(
-            change.dropped, change.share_dropped, steady, summarised, before.size.total, before.ledger.length
-        )
-    if change.whole and change.related and not change.rewound and not change.dropped:
-        freed = min(was.tool_result - now.tool_result, was.tokens - now.tokens)
-        if freed > _MASKED_SHARE * was.tokens and seen.ledger.counter is before.ledger.counter:
-            return Drop(0, freed / was.tokens, False, False, before.size.total, 0)
-    return None
 
 
 def _growth(seen: Observation, last: Size, size: Size, calibration: Calibration) -> int:
