@@ -97,7 +97,8 @@ def report(data):
     comparison = what_if.compare([c.calls for c in grouped], None)
     shown = [as_json.overview(grouped, comparison, []), *map(as_json.conversation, grouped)]
     json.dumps(
-        [shown, page_data.details(grouped), page_data.verdict(grouped, add_up(grouped))], allow_nan=False
+        [shown, page_data.details(grouped), page_data.verdict(grouped, add_up(grouped)).tiles],
+        allow_nan=False,
     )
     Gate(max_slope=1, min_turns_left=9, require_compaction=True, fail_on="unbounded").judge(grouped)
     terminal.print_report(grouped, Console(file=io.StringIO(), width=80), comparison)
