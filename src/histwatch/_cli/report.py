@@ -88,14 +88,13 @@ def loaded(args: argparse.Namespace, warnings: list[str]) -> Iterator["Conversat
         "{task.description}",
         BarColumn(),
         TaskProgressColumn(),
-        console=Console(stderr=True),
+        console=Console(stderr=True, quiet=not sys.stderr.isatty()),  # older rich ends with a blank line
         transient=True,
         disable=not sys.stderr.isatty(),
     )
     thresholds = gc.get_threshold()
-    gc.set_threshold(
-        200_000
-    )  # records hold no cycles, and scanning them again and again takes a third of the time
+    # Records hold no cycles, and scanning them again and again takes a third of the time.
+    gc.set_threshold(200_000)
     try:
         with progress:
             calls = sources.read(
