@@ -1,6 +1,5 @@
 """The other tests import a framework and then instrument. These start from a fresh process."""
 
-import re
 import sys
 from importlib.util import find_spec
 
@@ -32,7 +31,7 @@ def test_every_installed_framework_is_patched_when_it_is_imported_later():
     done = run(sys.executable, "-c", PROGRAM)
     assert "True openai" in done.stdout
     assert [line for line in done.stdout.splitlines() if not line.startswith("True")] == []
-    assert not re.search("^histwatch", done.stderr, re.MULTILINE)
+    assert "histwatch " not in done.stderr  # with the space, since a framework's warning may name our folder
 
 
 def test_doctor_finds_every_installed_framework_patched():

@@ -36,8 +36,6 @@ class SpanSink:
             for finding in record.findings:
                 span.add_event(FINDING_EVENT, to_event(finding), ended_ns)
             if record.error:
-                span.set_status(
-                    StatusCode.ERROR
-                )  # with no description: an error's message may quote a prompt
+                span.set_status(StatusCode.ERROR)  # no description: the error may quote a prompt
         finally:
             span.end(ended_ns)

@@ -45,7 +45,7 @@ class SQLiteStore(MutableMapping[str, str]):
             return []
         try:
             with contextlib.closing(
-                sqlite3.connect(self.path, _LOCK_WAIT_S, isolation_level=None)
+                sqlite3.connect(self.path, timeout=_LOCK_WAIT_S, isolation_level=None)
             ) as database:
                 database.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
                 if self._is_blank(database):
