@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import json
+import logging
 import threading
 import weakref
 
@@ -126,3 +127,18 @@ def test_hanging_up_finishes_the_open_response_and_frees_the_connection(connect,
     del connection
     gc.collect()
     assert reference() is None
+
+
+def test_nothing_that_was_said_is_emitted(connect, watch, tmp_path, caplog):
+    caplog.set_level(logging.DEBUG, "histwatch")
+    telemetry = watch(record=tmp_path / "calls.jsonl", genai_spans=True)
+    with connect() as connection:
+        connection.conversation.item.create(item=typed("hunter2"))
+        connection.conversation.item.create(
+            item={"type": "function_call_output", "call_id": "hunter2", "output": "hunter2"}
+        )
+        respond(connection, instructions="hunter2", metadata={"hunter2": "hunter2"})
+    (span,) = telemetry.spans
+    metrics = telemetry.reader.get_metrics_data().to_json()
+    emitted = span.to_json() + metrics + (tmp_path / "calls.jsonl").read_text() + caplog.text
+    assert [text for text in ("hunter2", "Answer", SESSION["instructions"]) if text in emitted] == []
