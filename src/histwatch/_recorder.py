@@ -38,9 +38,7 @@ class Recorder:
         duration_ns = time.perf_counter_ns() - call.clock_ns
         with self._lock:
             self._waiting.append((call, request, reply, duration_ns))
-            if (
-                self._analysing
-            ):  # the garbage collector ended a stream in the middle of this thread's analysis
+            if self._analysing:  # the garbage collector ended a stream during this thread's analysis
                 return
             while self._waiting:
                 call, request, reply, duration_ns = self._waiting.popleft()

@@ -29,11 +29,18 @@ FIXES = {
     "cache_busting": "Put what changes at the end of the prompt, and drop history seldom and deep.",
 }
 
+_URGENCY = {code: rank for rank, code in enumerate(FIXES)}
+
 NEAR_LIMIT = 0.81  # just above the default budget of `trim`, whose count may be a little off
 _LATE = 0.9
 _UNBOUNDED_CALLS = 50
 _LARGE_BLOCK = 2_000
 _LARGE_TIMES_USUAL = 10
+
+
+def urgency(code: str) -> int:
+    """Lower is more urgent. A code from a later version comes last."""
+    return _URGENCY.get(code, len(_URGENCY))
 
 
 def detect(

@@ -58,6 +58,9 @@ class Trend(NamedTuple):
     turns_since_drop: int = 0
     head_rises: int = 0  # calls running on which the head grew
 
+    def climbs(self) -> bool:
+        return self.shape in ("linear", "step") and (self.per_call or 0) >= 1
+
 
 def grow(
     trend: Trend, size: Size, new_steps: Sequence[tuple[int, bool]], head_growth: int, messages: int

@@ -55,7 +55,7 @@ def take_main_call(
     request, moved = prompt.request, progress(seen, tokens, calibration)
     turn, call, _, trend, drop, _ = moved
     shape, per_call, calls_per_turn = trend.shape, trend.per_call, mean_calls_per_turn(turn, call)
-    climbs = shape in ("linear", "step") and (per_call or 0) >= 1
+    climbs = trend.climbs()
     ahead = None
     if window.limit and (climbs or shape == "unknown"):
         ahead = forecast(window.limit.room(request.max_output) - tokens.size.total, trend, calls_per_turn)

@@ -58,9 +58,7 @@ def measure_tokens(seen: Observation, calibration: Calibration) -> Tokens:
     if quoted and not change.related:  # the history is flattened into this message
         current = min(current, counter.text(after_quotes))
     schemas = counter.schemas(request, bool(prompt.head))
-    counted = breakdown.counted_parts(
-        head, head_state.changing, body, current, schemas, counter.framing(request)
-    )
+    counted = breakdown.counted_parts(head, head_state.changing, body, current, schemas, counter.framing())
     parts = counted if counter.exact else breakdown.calibrated(counted, body.tool_blocks, calibration)
     expected = sum(parts)
     sent = expected - parts.tool_schemas

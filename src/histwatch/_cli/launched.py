@@ -1,7 +1,6 @@
 """What happens inside each Python process that `histwatch run` starts."""
 
 import functools
-import json
 import os
 
 from histwatch import _recorder
@@ -9,7 +8,7 @@ from histwatch._cli.run import CALLS_FILE
 from histwatch._guard import Guard
 from histwatch._instrument import instrument
 from histwatch._model import CallRecord
-from histwatch._sinks.recording import to_json
+from histwatch._sinks import recording
 
 _COPYING = Guard("keeping a call for the summary of histwatch run")
 
@@ -21,8 +20,8 @@ def instrument_process(folder: str) -> None:
 
     def copy(record: CallRecord) -> None:
         if _recorder.active and _recorder.active.settings.record != path and os.path.isdir(folder):
-            with _COPYING, open(path, "ab", buffering=0) as file:
-                file.write(json.dumps(to_json(record)).encode() + b"\n")
+            with _COPYING:
+                recording.append(path, record)
 
     with Guard("starting under histwatch run"):  # this runs inside the app's import statement
         instrument()

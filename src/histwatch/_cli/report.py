@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from histwatch._report.conversations import Conversations
 
 HELP = "Summarise recordings, Jaeger's spans or chat logs, in the terminal, as a page or as JSON."
-_WARNINGS_SHOWN = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -78,7 +77,7 @@ def loaded(args: argparse.Namespace, warnings: list[str]) -> Iterator["Conversat
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn
 
-    from histwatch._report import sources
+    from histwatch._report import sources, wording
     from histwatch._report.conversations import group
     from histwatch._report.filters import Filters, moment
 
@@ -107,10 +106,8 @@ def loaded(args: argparse.Namespace, warnings: list[str]) -> Iterator["Conversat
             yield conversations
     finally:
         gc.set_threshold(*thresholds)
-    for warning in warnings[:_WARNINGS_SHOWN]:
+    for warning in wording.first_warnings(warnings):
         sources.print_warning(warning)
-    if len(warnings) > _WARNINGS_SHOWN:
-        sources.print_warning(f"and {len(warnings) - _WARNINGS_SHOWN:,} more")
 
 
 def _positive(text: str) -> int:

@@ -75,9 +75,7 @@ class Events:
     def __init__(self) -> None:
         self._body: dict[str, Any] = {}
         self._usage: dict[str, Any] = {}
-        self._blocks: dict[
-            int | None, tuple[dict[str, Any], list[str]]
-        ] = {}  # how each began, and its pieces
+        self._blocks: dict[int | None, tuple[dict[str, Any], list[str]]] = {}  # each one's start, and pieces
 
     def feed(self, event: Any) -> bool:
         try:  # nearly every event is a client's model that holds a piece of text

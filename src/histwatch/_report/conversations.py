@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import chain, pairwise, starmap
 from operator import attrgetter
 
+from histwatch._analysis.findings import urgency
 from histwatch._model import Block, CallRecord, Finding, Growth, Shape, Status
 from histwatch._report import prices, rejoin
 
@@ -38,6 +39,10 @@ class Conversation:
         return self.growth.shape
 
     @property
+    def bounded(self) -> bool:
+        return self.shape in ("flat", "sawtooth")
+
+    @property
     def calls_left(self) -> int | None:
         forecast = self.last.forecast
         return 0 if self.last.status == "overflow" else forecast.calls_left if forecast else None
@@ -65,7 +70,7 @@ class Conversation:
     def findings(self) -> list[Finding]:
         """One of each code, with its latest evidence, most urgent first."""
         latest = {f.code: f for call in (*self.side_calls, *self.calls) for f in call.findings}
-        if self.shape in ("sawtooth", "flat"):  # raised before the first drop, or by a worker that missed it
+        if self.bounded:  # raised before the first drop, or by a worker that missed it
             latest.pop("unbounded", None)
         return sorted(latest.values(), key=lambda finding: urgency(finding.code))
 
@@ -143,12 +148,6 @@ def cost_of(call: CallRecord) -> float | None:
     if not is_billed(call):
         return 0.0
     return prices.of_call(call, call.input_tokens, call.cached_tokens or 0, call.output_tokens)
-
-
-def urgency(code: str) -> int:
-    from histwatch._analysis.findings import FIXES
-
-    return list(FIXES).index(code) if code in FIXES else len(FIXES)
 
 
 def _worst_first(conversation: Conversation) -> tuple[float, ...]:

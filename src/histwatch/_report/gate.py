@@ -100,7 +100,7 @@ def _turns_left(least: int, conversation: Conversation) -> _Judgement:
         return ("fails", left) if calls < least else ("too short", f"{left}, but too few turns to forecast")
     if conversation.shape == "unknown":
         return _too_short(conversation)
-    if last.window_limit is None and conversation.shape not in ("flat", "sawtooth"):
+    if last.window_limit is None and not conversation.bounded:
         return _no_limit(conversation)
     return _HOLDS
 
@@ -109,7 +109,7 @@ def _compaction(conversation: Conversation) -> _Judgement:
     watermark, peak = conversation.last.watermark, conversation.peak_tokens
     if (missing := _finding("compaction_missing", conversation))[0] == "fails":
         return missing
-    if conversation.shape in ("flat", "sawtooth"):
+    if conversation.bounded:
         return _HOLDS
     if conversation.compactions and not watermark:
         return "fails", f"stopped compacting, and has climbed to {conversation.last.input_tokens:,} tokens"
@@ -136,8 +136,7 @@ def _finding(code: str, conversation: Conversation) -> _Judgement:
             "declares no watermark. Run the app again with watermark or HISTWATCH_WATERMARK set.",
         )
     if code in _NEED_A_LIMIT and conversation.last.window_limit is None:
-        bounded = code == "unbounded" and conversation.shape in ("flat", "sawtooth")
-        return _HOLDS if bounded else _no_limit(conversation)
+        return _HOLDS if code == "unbounded" and conversation.bounded else _no_limit(conversation)
     if code == "silent_truncation" and all(call.token_source != "reported" for call in conversation.calls):
         return "unknown", "has no usage from the provider to compare with"
     if code == "unbounded" and conversation.shape == "unknown":

@@ -13,8 +13,6 @@ from histwatch._report import page_data, what_if, wording
 from histwatch._report.conversations import Conversations
 from histwatch._report.totals import add_up
 
-_WARNINGS_SHOWN = 10
-
 
 def check_can_write(path: str | os.PathLike[str], sources: Sequence[str] = ()) -> None:
     """Raise a ValueError now rather than after a long read."""
@@ -55,15 +53,13 @@ def write(
     )
     totals = add_up(conversations)
     details = page_data.details(conversations)
-    if len(warnings) > _WARNINGS_SHOWN:
-        warnings = [*warnings[:_WARNINGS_SHOWN], f"and {len(warnings) - _WARNINGS_SHOWN:,} more"]
     html = environment.get_template("page.html").render(
         conversations=conversations,
         details=details,
         totals=totals,
         verdict=page_data.verdict(conversations, totals),
         what_if=comparison or what_if.compare([c.calls for c in conversations], None),
-        warnings=[printable(warning) for warning in warnings],
+        warnings=[printable(warning) for warning in wording.first_warnings(warnings)],
         period=_period(conversations),
         wording=wording,
         version=importlib.metadata.version("histwatch"),

@@ -89,7 +89,7 @@ def _headline(conversations: Conversations) -> tuple[wording.Tone, str]:
         return "warn", say(number, "grows with nothing to stop it", "grow with nothing to stop them")
     if number := sum(bool(c.findings) for c in conversations):
         return "warn", say(number, "has something to fix", "have something to fix")
-    if number := sum(c.shape in ("flat", "sawtooth") for c in conversations):
+    if number := sum(c.bounded for c in conversations):
         return "good", say(number, "keeps its history bounded", "keep their history bounded")
     return "neutral", "Nothing is wrong so far, but no history has been trimmed or compacted yet."
 

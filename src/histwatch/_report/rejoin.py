@@ -111,7 +111,7 @@ def _with_trend(last: CallRecord, trend: growth.Trend) -> CallRecord:
     per_call, calls_per_turn = trend.per_call, growth.mean_calls_per_turn(last.turn, last.call)
     per_turn = growth.per_turn(trend, calls_per_turn)
     shape = trend.shape
-    climbs = shape in ("linear", "step") and (per_call or 0) >= 1
+    climbs = trend.climbs()
     unbounded = climbs and (not last.watermark or last.input_tokens > last.watermark)
     outlook = None
     if last.window_limit and (climbs or shape == "unknown"):

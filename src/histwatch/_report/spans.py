@@ -6,9 +6,8 @@ from typing import Any
 from histwatch._model import CallRecord
 from histwatch._sinks import attributes
 
-_Span = tuple[
-    Any, dict[str, Any], int, int, list[dict[str, Any]]
-]  # service, attributes, start, duration, events
+# Service, attributes, start, duration and events.
+_Span = tuple[Any, dict[str, Any], int, int, list[dict[str, Any]]]
 
 
 def is_export(value: dict[str, Any]) -> bool:

@@ -8,15 +8,15 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from histwatch._analysis.streaks import CACHEABLE
 from histwatch._model import CallRecord
 from histwatch._report import prices
+from histwatch._tokens.rules import PER_MESSAGE
 from histwatch.history import _folding
 from histwatch.history._masking import BIG_DOCUMENT_TOKENS, BIG_RESULT_TOKENS
 from histwatch.history._steps import Step
 from histwatch.history._window import Window
 
-_SMALLEST_CACHED = 1_024  # OpenAI and Anthropic cache no shorter prefix
-_PER_MESSAGE = 4
 _REFERENCE_TOKENS = 58  # the mean masked result in the airline conversations of tau-bench
 _SUMMARY_TAG_TOKENS = 14  # the summary's message, when empty
 _SUMMARISER_PROMPT_TOKENS = 70  # the summariser's request, less the transcript
@@ -30,7 +30,7 @@ _ASSUMPTIONS = (
     "A peak can pass the watermark, since the prompt, the newest question and its newest results stay.",
     f"A summary is a sixth of what it replaces, from {_SHORTEST_SUMMARY} to {_LONGEST_SUMMARY} tokens, and "
     "is written by the same model. Those calls are counted; recorded side calls and failed calls are not.",
-    f"A prefix of {_SMALLEST_CACHED:,} tokens or more that is unchanged since the last call is "
+    f"A prefix of {CACHEABLE:,} tokens or more that is unchanged since the last call is "
     "priced as a cache read. Expiry and the price of cache writes are left out.",
 )
 _ALREADY_CUT = (
@@ -115,7 +115,7 @@ def _rebuilt(records: Sequence[CallRecord]) -> Iterator[_Call]:
             if record.turn == before.turn and record.parts == before.parts:  # the same request again
                 replied = asked = 0
             elif record.compaction or replied < 0:
-                replied, results = (before.output_tokens or 0) + _PER_MESSAGE, 0
+                replied, results = (before.output_tokens or 0) + PER_MESSAGE, 0
         added = []
         if replied:
             added.append((Step(replied), _saving(min(results, replied), BIG_RESULT_TOKENS)))
@@ -126,7 +126,7 @@ def _rebuilt(records: Sequence[CallRecord]) -> Iterator[_Call]:
 
 
 def _saving(tokens: int, big: int) -> int:
-    return tokens - _REFERENCE_TOKENS if tokens - _PER_MESSAGE > big else 0
+    return tokens - _REFERENCE_TOKENS if tokens - PER_MESSAGE > big else 0
 
 
 def _windowed(calls: Sequence[_Call], watermark: int | None) -> Iterator[_Sent]:
@@ -204,7 +204,7 @@ class _Compacting:
 def _with(outcome: Outcome, sent: Iterator[_Sent]) -> Outcome:
     policy, peak, total, cached, output, cost = outcome
     for record, tokens, unchanged, written in sent:
-        hit = min(unchanged, tokens) if unchanged >= _SMALLEST_CACHED else 0
+        hit = min(unchanged, tokens) if unchanged >= CACHEABLE else 0
         peak, total, cached, output = max(peak, tokens), total + tokens, cached + hit, output + written
         if cost is not None:
             price = prices.of_call(record, tokens, hit, None if record.output_tokens is None else written)

@@ -1,6 +1,7 @@
 """The plain words that the terminal and the page share."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 from histwatch._model import Mode, Shape
@@ -11,6 +12,7 @@ from histwatch._report.totals import Totals
 Tone = Literal["good", "warn", "bad", "neutral"]
 
 _MAX_NAME = 120
+_WARNINGS_SHOWN = 10
 # In the order of the stack: what stays the same size is at the bottom, so that growth shows on top.
 PARTS = {
     "system": "system prompt",
@@ -84,6 +86,11 @@ def share(fraction: float) -> str:
     return "<1%" if 0 < fraction < 0.005 else f"{fraction:.0%}"
 
 
+def first_warnings(warnings: Sequence[str]) -> list[str]:
+    more = len(warnings) - _WARNINGS_SHOWN
+    return [*warnings[:_WARNINGS_SHOWN], *([f"and {more:,} more"] if more > 0 else [])]
+
+
 def manager(conversation: Conversation) -> str:
     last = conversation.last
     return name(last.owner) if last.mode == "A" and last.owner != "app" else MANAGERS[last.mode]
@@ -139,7 +146,7 @@ def tone(conversation: Conversation) -> Tone:
         return "bad"
     if conversation.findings:
         return "warn"
-    return "good" if conversation.shape in ("flat", "sawtooth") else "neutral"
+    return "good" if conversation.bounded else "neutral"
 
 
 def price_basis(totals: Totals) -> str:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from histwatch._analysis.findings import FIXES
+from histwatch._analysis.findings import FIXES, urgency
 from histwatch._model import Block, CallRecord, Finding, Parts
 from histwatch._sinks import schema
 from histwatch._sinks.schema import encodable
@@ -56,7 +56,6 @@ STATUS = "histwatch.status"
 FINDING_EVENT = "histwatch.finding"  # its attributes are the fields of Finding
 FINDING_PREFIX = f"{FINDING_EVENT}."
 
-_URGENCY = {code: rank for rank, code in enumerate(FIXES)}
 _BARS = "▁▂▃▄▅▆▇█"
 _BLOCK = re.compile(r"#(\d{1,18}) (\w{1,20})(?:\((.{0,200}?)\))? (\d{1,18})(?:; |$)")
 
@@ -259,4 +258,4 @@ def _read_findings(attributes: Mapping[str, Any], events: Iterable[Mapping[str, 
                 }
             )
     # Most urgent first again: Jaeger sorts tags by name.
-    return sorted(findings, key=lambda finding: _URGENCY.get(finding["code"], len(_URGENCY)))
+    return sorted(findings, key=lambda finding: urgency(finding["code"]))

@@ -33,15 +33,26 @@ def from_json(line: object) -> CallRecord:
     return schema.load(line)
 
 
-class RecordingSink:
+def append(path: str, record: CallRecord) -> None:
     """Opens the file for each line: with no lock or descriptor kept, forks and log rotation need no care."""
+    line = _encode(to_json(record)).encode() + b"\n"
+    with open(path, "a+b", buffering=0) as file:
+        if file.seekable() and file.tell():
+            file.seek(-1, os.SEEK_END)
+            if file.read(1) != b"\n":  # a crash or a full disk cut the last line
+                line = b"\n" + line
+        # One write in append mode, so that the lines of different processes never mix.
+        if file.write(line) != len(line):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
+
+class RecordingSink:
     def __init__(self, path: str) -> None:
         self._path = path
 
     def emit(self, record: CallRecord, request: Request, reply: Reply, parent: Context) -> None:
         try:
-            self._append(_encode(to_json(record)).encode() + b"\n")
+            append(self._path, record)
         except OSError as error:
             say_once(
                 ("recording", self._path),
@@ -50,13 +61,3 @@ class RecordingSink:
                 self._path,
                 error.strerror,
             )
-
-    def _append(self, line: bytes) -> None:
-        with open(self._path, "a+b", buffering=0) as file:
-            if file.seekable() and file.tell():
-                file.seek(-1, os.SEEK_END)
-                if file.read(1) != b"\n":  # a crash or a full disk cut the last line
-                    line = b"\n" + line
-            # One write in append mode, so that the lines of different processes never mix.
-            if file.write(line) != len(line):
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

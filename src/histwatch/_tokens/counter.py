@@ -14,7 +14,7 @@ from histwatch._tokens.names import spellings
 from histwatch._tokens.rules import PER_MESSAGE, PLAIN, rules_for
 from histwatch._tokens.text import MAX_COUNTED_CHARS, TextCounter
 
-__all__ = ["MAX_COUNTED_CHARS", "Counter", "count_request", "counter_for"]
+__all__ = ["MAX_COUNTED_CHARS", "Counter", "count_request", "counter_for", "fixed_tokens"]
 
 _MAX_REMEMBERED_SCHEMAS = 256
 _FORCED_TOOL, _FORCED_FORMAT = 6, 2  # fitted: tokens beside the name, where the reply is primed with it
@@ -68,7 +68,7 @@ class Counter:
             tokens += _FORCED_TOOL + self.text(f"functions.{name}")
         return tokens
 
-    def framing(self, request: Request) -> int:
+    def framing(self) -> int:
         return self._rules.per_request
 
     def guesses_message(self, message: Message) -> bool:
@@ -155,12 +155,14 @@ def counter_for(model: str, api: Api, tokenizer: str = "auto") -> Counter:
 
 def count_request(request: Request, counter: Counter) -> int:
     messages = [request.parse(item) for item in request.items]
-    if request.instructions:
-        messages.insert(0, Message("system", request.instructions))
-    has_system = bool(messages) and messages[0].role == "system"
-    return (
-        sum(map(counter.message, messages)) + counter.schemas(request, has_system) + counter.framing(request)
-    )
+    return fixed_tokens(request, messages, counter) + sum(map(counter.message, messages))
+
+
+def fixed_tokens(request: Request, messages: Sequence[Message], counter: Counter) -> int:
+    """All but the request's own messages: instructions, schemas and framing."""
+    has_system = bool(request.instructions) or (bool(messages) and messages[0].role == "system")
+    instructions = counter.message(Message("system", request.instructions)) if request.instructions else 0
+    return instructions + counter.schemas(request, has_system) + counter.framing()
 
 
 _counter = lru_cache(maxsize=128)(Counter)

@@ -8,7 +8,7 @@ from histwatch import _recorder
 from histwatch._model import Api, Limit, Message, Request
 from histwatch._settings import Settings
 from histwatch._tokens import limits, vocabulary
-from histwatch._tokens.counter import Counter, count_request, counter_for
+from histwatch._tokens.counter import Counter, count_request, counter_for, fixed_tokens
 from histwatch.history._wire import to_request
 
 _SHARE_OF_WINDOW = 0.8
@@ -76,10 +76,7 @@ def _await_vocabulary(model: str, api: Api) -> None:
 
 def measure(request: Request, counter: Counter) -> Sized:
     messages = [request.parse(item) for item in request.items]
-    has_system = bool(request.instructions) or (bool(messages) and messages[0].role == "system")
-    fixed = counter.schemas(request, has_system) + counter.framing(request)
-    if request.instructions:
-        fixed += counter.message(Message("system", request.instructions))
+    fixed = fixed_tokens(request, messages, counter)
     return Sized(request, counter, messages, [_size(message, counter) for message in messages], fixed)
 
 
