@@ -7,6 +7,7 @@ import pytest
 from histwatch._report import json_values, sources
 from histwatch._report.filters import moment
 from support.calls import START_NS, lines, play, record, say
+from support.processes import HISTWATCH, run
 
 KINDS = ("recording_v1_chats.jsonl", "chats.jsonl", "jaeger.jsonl", "otlp.jsonl")
 
@@ -97,6 +98,27 @@ def test_filters_choose_by_conversation_and_time(report, cli, tmp_path):
         f"histwatch: {path}: no call matches the filters\n",
     )
     assert "'yesterday' is neither" in cli("report", path, "--since", "yesterday")[2]
+
+
+def two_alike_logs(path, model):
+    chat = [{"role": "user", "content": "请问答案是什么" * 5}, {"role": "assistant", "content": "好的"}]
+    path.write_text("\n".join(json.dumps({"id": name, "model": model, "messages": chat}) for name in "ab"))
+    return path
+
+
+def test_the_first_chat_log_is_counted_with_its_models_own_vocabulary(tmp_path):
+    logs = two_alike_logs(tmp_path / "logs", "gpt-4")
+    done = run(*HISTWATCH, "report", logs, "--json")  # a new process has no vocabulary loaded
+    first, second = (conversation["calls"] for conversation in json.loads(done.stdout)["conversations"])
+    assert first == second
+    assert first[0]["token_source"] == "counted"
+
+
+def test_a_vocabulary_that_does_not_come_is_awaited_once_and_not_for_each_log(report, monkeypatch, tmp_path):
+    waits = []
+    monkeypatch.setattr("histwatch._tokens.vocabulary.wait", waits.append)
+    report(two_alike_logs(tmp_path / "logs", "gpt-4o"))
+    assert len(waits) == 1
 
 
 def test_a_chat_log_cannot_be_filtered_by_time(cli, fixtures):

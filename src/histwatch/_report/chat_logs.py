@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
@@ -9,7 +10,7 @@ from histwatch._analysis.analyzer import Analyzer
 from histwatch._analysis.marks import Marks
 from histwatch._fingerprint import fingerprint
 from histwatch._formats import chat, messages, responses
-from histwatch._model import CallRecord, Reply, Scope
+from histwatch._model import CallRecord, Reply, Request, Scope
 from histwatch._report import wording
 from histwatch._report.json_values import Warn
 from histwatch._settings import Settings
@@ -29,6 +30,7 @@ class ChatLogs:
         self._default_model, self._only = default_model, only
         self._ids: Counter[str] = Counter()
         self._ends: dict[int, tuple[str, int]] = {}  # by a log's hash: its name, and the calls made of it
+        self._awaited: set[str] = set()  # models
 
     def calls(self, log: dict[str, Any], warn: Warn) -> list[CallRecord]:
         _check(log)
@@ -38,9 +40,21 @@ class ChatLogs:
         name, made = earlier or (self._name(log.get("id"), warn), 0)
         calls = []
         if self._only in (None, name):
-            calls = list(_replay(log, name, self._default_model, is_request=earlier is not None))
+            request = _as_request(log, self._default_model)
+            self._await_vocabulary(request)
+            calls = list(_replay(request, name, self._settings, is_request=earlier is not None))
         self._ends[whole] = name, len(calls)
         return calls[made:]
+
+    @cached_property
+    def _settings(self) -> Settings:
+        return Settings.from_environment()
+
+    def _await_vocabulary(self, request: Request) -> None:
+        if self._settings.tokenizer == "auto" and request.model not in self._awaited:
+            self._awaited.add(request.model)
+            counter_for(request.model, request.api)  # starts to load the model's own
+            vocabulary.wait(_VOCABULARY_WAIT)
 
     def _name(self, given: object, warn: Warn) -> str:
         name = f"chat-{self._ids.total() + 1}" if given in (None, "") else str(given)
@@ -56,20 +70,18 @@ def _chained(before: int, message: int) -> int:
     return hash((before, message))
 
 
-def _replay(
-    log: dict[str, Any], name: str, default_model: str | None, is_request: bool
-) -> Iterator[CallRecord]:
-    """One call for each reply in the log; and one for its unanswered end, if that was sent."""
-    items, settings = log["messages"], Settings.from_environment()
-    if settings.tokenizer == "auto":
-        vocabulary.wait(_VOCABULARY_WAIT)
-    body = {**log, "model": log.get("model") or default_model or "unknown"}
+def _as_request(log: dict[str, Any], default_model: str | None) -> Request:
+    items, body = log["messages"], {**log, "model": log.get("model") or default_model}
     if any(item.get("type") in _RESPONSES_ITEMS[1:] for item in items):
-        whole = responses.parse_request({**body, "input": items})
-    elif "system" in log or any(map(_has_anthropic_blocks, items)):
-        whole = messages.parse_request(body, "anthropic")
-    else:
-        whole = chat.parse_request(body)
+        return responses.parse_request({**body, "input": items})
+    if "system" in log or any(map(_has_anthropic_blocks, items)):
+        return messages.parse_request(body, "anthropic")
+    return chat.parse_request(body)
+
+
+def _replay(whole: Request, name: str, settings: Settings, is_request: bool) -> Iterator[CallRecord]:
+    """One call for each reply in the log; and one for its unanswered end, if that was sent."""
+    items = whole.items
     parsed = [whole.parse(item) for item in items]
     analyzer, scope = Analyzer(settings, Marks()), Scope(name, "explicit")
     start, replies = 0, []
