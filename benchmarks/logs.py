@@ -11,8 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from histwatch._logs import read_calls
 from histwatch._report.conversations import group
-from histwatch._report.read import read_calls
 
 WORDS = "the ferry leaves the north pier at noon and comes back before dark " * 5
 

@@ -19,11 +19,11 @@ os.environ["HISTWATCH_TOKENIZER"] = "estimate"
 with atheris.instrument_imports(include=["histwatch"]):
     from rich.console import Console
 
+    from histwatch._logs import sources
+    from histwatch._logs.reader import Reader
+    from histwatch._logs.source import Options
     from histwatch._report import conversations
     from histwatch._report.gate import Gate
-    from histwatch._report.read import sources
-    from histwatch._report.read.reader import Reader
-    from histwatch._report.read.source import Options
     from histwatch._report.summary import summarise
     from histwatch._report.views import as_json, terminal
     from histwatch._report.views.page import details, overview

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from histwatch._analysis.findings import KINDS
+from histwatch._findings import KINDS
 
 PAGE = Path(__file__).parents[1] / "docs" / "findings.md"
 HEADER = "| Code | Problem | Raised when | What to do |\n|---|---|---|---|\n"

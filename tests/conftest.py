@@ -1,4 +1,5 @@
 import importlib.util
+import json
 import os
 import sys
 from pathlib import Path
@@ -80,3 +81,33 @@ def watch():
 def _same_words_whatever_ran_before():
     if dialogue := sys.modules.get("support.dialogue"):
         dialogue.rng.seed(0)
+
+
+@pytest.fixture
+def fixtures():
+    return Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """`cli("report", path)` gives the exit status, the output and the errors."""
+    from histwatch._cli import main
+
+    monkeypatch.setenv("COLUMNS", "80")
+
+    def run(*arguments):
+        return main([str(argument) for argument in arguments]), *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def report(cli):
+    """The JSON of a report that must succeed."""
+
+    def run(*arguments):
+        status, out, err = cli("report", *arguments, "--json")
+        assert status == 0, err
+        return json.loads(out)
+
+    return run

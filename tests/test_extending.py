@@ -31,8 +31,8 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("extended")
     package = shutil.copytree(Path(histwatch.__file__).parent, folder / "histwatch")
     (package / "_formats" / "parley.py").write_text(made_up.FORMAT_SOURCE)
-    (package / "_analysis" / "findings" / "shouting.py").write_text(made_up.FINDING_SOURCE)
-    (package / "_report" / "read" / "sources" / "minutes.py").write_text(made_up.LOG_SOURCE)
+    (package / "_findings" / "shouting.py").write_text(made_up.FINDING_SOURCE)
+    (package / "_logs" / "sources" / "minutes.py").write_text(made_up.LOG_SOURCE)
     shutil.copytree(Path(made_up.__file__).parent, folder / "support")
     assert run(folder, "-c", APP).returncode == 0
     return folder

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
-from histwatch import _runtime
 from histwatch._capture.call import Call
+from histwatch._engine import runtime as _runtime
 from histwatch._formats import chat
 from histwatch._model import Message, Reply
 from support.dialogue import SYSTEM, assistant, user, words
@@ -21,14 +21,14 @@ STAGES = [
     "_formats.chat:Chat.parse_reply",
     "_integrations.providers:of_client",
     "_scope:current",
-    "_analysis.analyzer:counter_for",
-    "_analysis.conversation.linking:find",
-    "_analysis.prompt.sections:Splitter.split",
+    "_engine.analyzer:counter_for",
+    "_follow.linking:find",
+    "_prompt.sections:Splitter.split",
     "_tokens.counter:Counter.message",
-    "_analysis.size.measure:reconciled",
-    "_analysis.growth.live:follow",
-    "_analysis.findings:check_all",
-    "_analysis.conversation.store:Store.save",
+    "_measure.size.measure:reconciled",
+    "_measure.growth.live:follow",
+    "_findings:check_all",
+    "_follow.store:Store.save",
     "_sinks.spans:to_attributes",
     "_sinks.metrics:MetricSink.emit",
     "_sinks.recording:RecordingSink.emit",

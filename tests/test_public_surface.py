@@ -7,9 +7,9 @@ import json
 from pathlib import Path
 
 import histwatch
-from histwatch import _runtime
-from histwatch._analysis.findings import KINDS
 from histwatch._cli import build_parser, main
+from histwatch._engine import runtime as _runtime
+from histwatch._findings import KINDS
 from histwatch._pytest import Watcher
 from histwatch._settings import Settings
 from support.sink_inputs import FULL, emit

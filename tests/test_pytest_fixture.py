@@ -4,7 +4,8 @@ import sys
 import openai
 import pytest
 
-from histwatch import _runtime, conversation, mark
+from histwatch import conversation, mark
+from histwatch._engine import runtime as _runtime
 from support.server import StandIn
 
 NOTE = "Prefers a seat by the window, near the front."

@@ -6,7 +6,8 @@ import uuid
 
 import pytest
 
-from histwatch import _runtime, _scope
+from histwatch import _scope
+from histwatch._engine import runtime as _runtime
 from histwatch._model import Scope
 from histwatch._scope import conversation, current, entered, mark, side_call
 

@@ -1,7 +1,7 @@
 import pytest
 
 import histwatch
-from histwatch import _runtime
+from histwatch._engine import runtime as _runtime
 from histwatch._settings import Settings
 
 WRONG = {

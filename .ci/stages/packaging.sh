@@ -18,7 +18,7 @@ for source in "$wheel" "histwatch @ git+file://$repository"; do
     grep -q "$word" demo.txt
   done
   env/bin/histwatch run -- env/bin/python -c \
-    'import openai; from histwatch import _runtime; raise SystemExit(_runtime.active() is None)' 2> run.txt
+    'import openai; from histwatch._engine import runtime as _runtime; raise SystemExit(_runtime.active() is None)' 2> run.txt
   env/bin/python -c 'from importlib.resources import files; (files("histwatch") / "py.typed").read_text()'
 done
 

@@ -9,8 +9,9 @@ from typing import Any, Literal
 from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import TracerProvider
 
-from histwatch import _guard, _integrations, _runtime, _termination
+from histwatch import _guard, _integrations, _termination
 from histwatch._capture import call, site
+from histwatch._engine import runtime as _runtime
 from histwatch._model import MarkKind
 from histwatch._settings import Settings
 from histwatch._tokens import vocabulary

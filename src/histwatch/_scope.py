@@ -7,7 +7,7 @@ from itertools import islice
 from typing import TypeVar, get_args
 from uuid import UUID
 
-from histwatch import _runtime
+from histwatch._engine import runtime as _runtime
 from histwatch._guard import report, say_once
 from histwatch._model import MarkKind, Scope
 from histwatch._settings import MAX_LABEL_CHARS, MAX_LABELS, label_text

@@ -5,8 +5,8 @@ import weakref
 
 import pytest
 
-from histwatch import _runtime
 from histwatch._capture.call import Call, Fallback
+from histwatch._engine import runtime as _runtime
 from histwatch._formats import chat
 from histwatch._model import Reply
 

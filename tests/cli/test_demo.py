@@ -3,8 +3,8 @@ import socket
 
 import pytest
 
-from histwatch import _runtime
 from histwatch._cli import demo_chats, main
+from histwatch._engine import runtime as _runtime
 from histwatch._report.conversations import group
 
 

@@ -98,7 +98,7 @@ for worker in [subprocess.Popen([sys.executable, "../worker.py"], cwd="sub") for
 def test_the_apps_own_sitecustomize_still_runs(tmp_path, capfd, monkeypatch, ending):
     (tmp_path / "sitecustomize.py").write_text(f"print('its own')\n{ending}")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    code = "import sys, openai; print(sys.modules['histwatch._runtime'].active() is not None)"
+    code = "import sys, openai; print(sys.modules['histwatch._engine.runtime'].active() is not None)"
     code += "" if ending else "; import sitecustomize; print(sitecustomize.__file__)"
     assert main(["run", "--", sys.executable, "-c", code]) == 0
     out, err = capfd.readouterr()

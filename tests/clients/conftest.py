@@ -4,7 +4,7 @@ from dataclasses import dataclass
 import openai
 import pytest
 
-from histwatch import _runtime
+from histwatch._engine import runtime as _runtime
 from histwatch._model import Reply, Request
 from histwatch._record import CallRecord
 from support.scripted import Scripted

@@ -9,7 +9,7 @@ import openai
 import pytest
 
 import histwatch
-from histwatch import _runtime
+from histwatch._engine import runtime as _runtime
 from support import transport
 from support.transport import HANG, MESSAGES, chat_events
 

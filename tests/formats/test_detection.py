@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from histwatch import _formats
-from histwatch._report.read import read_calls
+from histwatch._logs import read_calls
 from histwatch.history import count_tokens, trim
 
 LONG = "Always check the booking before you answer. " * 100

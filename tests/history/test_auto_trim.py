@@ -8,7 +8,7 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 
 import histwatch
-from histwatch import _runtime
+from histwatch._engine import runtime as _runtime
 from histwatch.history import count_tokens
 from support.histories import CHAT, FORMATS, MODEL, conversation, words
 from support.server import StandIn

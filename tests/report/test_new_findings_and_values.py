@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from histwatch._analysis.findings import KINDS, FindingKind
+from histwatch._findings import KINDS, FindingKind
 from histwatch._record import Finding, Growth
 from histwatch._report.conversations import group
 from histwatch._report.gate import Gate

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from histwatch._report.read import json_values, read_calls, sources
-from histwatch._report.read.filters import moment
+from histwatch._logs import json_values, read_calls, sources
+from histwatch._logs.filters import moment
 from histwatch._sinks import prompts_file
 from support.calls import START_NS, lines, play, record, say
 from support.processes import HISTWATCH, run
@@ -220,7 +220,7 @@ def test_a_later_key_does_not_make_a_recording_look_like_another_source(tmp_path
 MADE_UP_SOURCE = """
 from dataclasses import replace
 
-from histwatch._report.read.source import Source
+from histwatch._logs.source import Source
 from support.sink_inputs import BARE
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from histwatch._analysis.findings import KINDS
+from histwatch._findings import KINDS
 from histwatch._report.conversations import group
 from histwatch._report.summary import summarise
 from histwatch._report.views import terminal

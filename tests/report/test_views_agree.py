@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from opentelemetry.context import Context
 from rich.console import Console
 
-from histwatch._analysis.findings import KINDS
+from histwatch._findings import KINDS
 from histwatch._model import Reply
 from histwatch._record import Finding
 from histwatch._report.conversations import group

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from histwatch._analysis.analyzer import Analyzer
-from histwatch._analysis.prompt.marks import Marks
+from histwatch._engine.analyzer import Analyzer
 from histwatch._formats import registry
 from histwatch._model import CallSite, Scope
+from histwatch._prompt.marks import Marks
 from histwatch._report.conversations import group
 from histwatch._settings import Settings
 from histwatch._tokens import vocabulary

@@ -109,7 +109,11 @@ def product_phrases():
     """The runs of words in the analysis's string constants, be they lists or patterns."""
     phrases = set()
     package = Path(histwatch.__file__).parent
-    for path in [*package.glob("_analysis/**/*.py"), *package.glob("_integrations/**/*.py")]:
+    for path in [
+        *package.glob("_prompt/*.py"),
+        *package.glob("_follow/*.py"),
+        *package.glob("**/frameworks/*.py"),
+    ]:
         if "findings" in path.parts:  # these are messages for people
             continue
         nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from histwatch._analysis.findings import KINDS
+from histwatch._findings import KINDS
 from histwatch._record import Block, Growth
 from histwatch._sinks.attributes import from_attributes, to_attributes, to_event
 from support.sink_inputs import BARE, FULL

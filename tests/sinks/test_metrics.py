@@ -9,7 +9,7 @@ import pytest
 from opentelemetry.metrics import Meter
 
 from histwatch import _guard
-from histwatch._analysis.findings import KINDS
+from histwatch._findings import KINDS
 from histwatch._record import Forecast, Growth
 from histwatch._settings import Settings
 from histwatch._sinks import metrics

@@ -92,7 +92,7 @@ def test_a_wrong_interval_is_named_and_the_default_is_used(outputs, monkeypatch,
 
 APP = """
 import multiprocessing, os, sys
-from histwatch import _runtime
+from histwatch._engine import runtime as _runtime
 from histwatch._settings import Settings
 from histwatch._sinks import otlp
 from support.sink_inputs import emit

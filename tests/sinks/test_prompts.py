@@ -8,9 +8,11 @@ import pytest
 from opentelemetry.context import Context
 
 import histwatch
-from histwatch._analysis import Analyzer, Lister, Marks
+from histwatch._engine.analyzer import Analyzer
 from histwatch._formats import chat
 from histwatch._model import Reply, Scope
+from histwatch._prompt.listing import Lister
+from histwatch._prompt.marks import Marks
 from histwatch._report.prompts import read_prompts
 from histwatch._settings import Settings
 from histwatch._sinks import prompts_file

@@ -2,10 +2,10 @@
 
 import json
 
-from histwatch._analysis.analyzer import Analyzer
-from histwatch._analysis.prompt.marks import Marks
+from histwatch._engine.analyzer import Analyzer
 from histwatch._formats import chat
 from histwatch._model import Reply, Scope
+from histwatch._prompt.marks import Marks
 from histwatch._settings import Settings
 from histwatch._sinks import attributes, recording
 

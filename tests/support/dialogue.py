@@ -7,9 +7,10 @@ from itertools import count
 
 import tiktoken
 
-from histwatch._analysis import Analyzer, Marks
+from histwatch._engine.analyzer import Analyzer
 from histwatch._formats import chat
 from histwatch._model import Reply, Scope
+from histwatch._prompt.marks import Marks
 from histwatch._settings import Settings
 from histwatch._tokens import vocabulary
 

@@ -2,8 +2,8 @@
 
 import json
 
+from histwatch._logs import read_calls
 from histwatch._report.conversations import group
-from histwatch._report.read import read_calls
 
 START_S = 1_772_000_000
 SYSTEM = {"role": "system", "content": "You are a careful travel agent."}

@@ -28,7 +28,7 @@ FORMAT = Parley()
 """
 
 FINDING_SOURCE = """
-from histwatch._analysis.findings._kind import Evidence, FindingKind
+from histwatch._findings._kind import Evidence, FindingKind
 
 
 class Shouting(FindingKind[None]):
@@ -49,8 +49,8 @@ KIND = Shouting()
 
 LOG_SOURCE = """
 from histwatch._formats.values import fields
-from histwatch._report.read import saved_chats
-from histwatch._report.read.source import Source
+from histwatch._logs import saved_chats
+from histwatch._logs.source import Source
 
 
 class Minutes(Source):

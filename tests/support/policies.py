@@ -4,9 +4,10 @@ import re
 from types import SimpleNamespace
 
 from histwatch import history
-from histwatch._analysis import Analyzer, Marks
+from histwatch._engine.analyzer import Analyzer
 from histwatch._formats import chat
 from histwatch._model import Reply, Scope
+from histwatch._prompt.marks import Marks
 from histwatch._settings import Settings
 
 

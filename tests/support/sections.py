@@ -2,8 +2,8 @@
 
 import re
 
-from histwatch._analysis.prompt.marks import Marks
-from histwatch._analysis.prompt.sections import Splitter
+from histwatch._prompt.marks import Marks
+from histwatch._prompt.sections import Splitter
 
 
 def check(case, role, marks=None, **user_markers):

@@ -12,8 +12,9 @@ from typing import Any
 
 from opentelemetry import context as otel_context
 
-from histwatch import _runtime, _scope
+from histwatch import _scope
 from histwatch._capture import held, site
+from histwatch._engine import runtime as _runtime
 from histwatch._formats import Events, endings
 from histwatch._guard import Guard, report
 from histwatch._model import Reply, Request, Scope

@@ -10,8 +10,8 @@ import threading
 import time
 from dataclasses import dataclass
 
-from histwatch import _runtime
-from histwatch._finished_call import FinishedCall
+from histwatch._engine import runtime as _runtime
+from histwatch._engine.finished_call import FinishedCall
 from histwatch._model import Reply, Request
 
 MAX_CALLS = 256  # of each kind; each holds its prompt

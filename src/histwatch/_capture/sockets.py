@@ -10,9 +10,9 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from histwatch import _runtime
 from histwatch._capture.call import Call
 from histwatch._capture.sessions import SessionCalls
+from histwatch._engine import runtime as _runtime
 from histwatch._formats.sessions import HEAD_CHARS, Session
 from histwatch._guard import Guard, report
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import openai
 
-from histwatch import _runtime
 from histwatch._cli import demo_script as script
+from histwatch._engine import runtime as _runtime
 from histwatch._formats import chat
 from histwatch._guard import logger
 from histwatch._instrument import instrument, uninstrument

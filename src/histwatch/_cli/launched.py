@@ -2,8 +2,8 @@
 
 import os
 
-from histwatch import _runtime
 from histwatch._cli.run import CALLS_FILE
+from histwatch._engine import runtime as _runtime
 from histwatch._guard import Guard
 from histwatch._instrument import instrument
 from histwatch._record import CallRecord

@@ -118,8 +118,8 @@ def _summarise(folder: Path, settings: Settings) -> None:
 
     from rich.console import Console
 
+    from histwatch._logs import read_calls
     from histwatch._report import conversations
-    from histwatch._report.read import read_calls
     from histwatch._report.summary import summarise
     from histwatch._report.views import terminal
 

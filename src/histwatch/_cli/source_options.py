@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+    from histwatch._logs import Filters
     from histwatch._report.conversations import Conversations
-    from histwatch._report.read import Filters
 
 # Records hold no reference cycles. At Python's default, looking for them takes a third of a report's time.
 _ALLOCATIONS_PER_COLLECTION = 200_000
@@ -62,9 +62,9 @@ def loaded(args: argparse.Namespace, warnings: list[str]) -> Iterator["Conversat
 
     A progress bar shows until the block ends. Warnings are added to `warnings`, and printed at the end.
     """
+    from histwatch._logs import print_warning, read_calls
     from histwatch._report import wording
     from histwatch._report.conversations import group
-    from histwatch._report.read import print_warning, read_calls
 
     filters = _filters(args)
     with _rare_garbage_collection(), _progress_bar() as progress:
@@ -81,7 +81,7 @@ def loaded(args: argparse.Namespace, warnings: list[str]) -> Iterator["Conversat
 
 
 def _filters(args: argparse.Namespace) -> "Filters":
-    from histwatch._report.read.filters import Filters, moment
+    from histwatch._logs.filters import Filters, moment
 
     return Filters(
         service=args.service,

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from histwatch import _scope
+from histwatch._engine.runtime import Runtime
 from histwatch._formats import Format
 from histwatch._guard import Guard, say_once
 from histwatch._model import Request, Scope
-from histwatch._runtime import Runtime
 from histwatch._tokens.counter import counter_for
 from histwatch.history._sizing import default_budget, measure
 from histwatch.history._trim import BudgetError, trimmed

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from histwatch import _formats, _runtime, _scope
+from histwatch import _formats, _scope
 from histwatch._capture import httpx_responses, streams
 from histwatch._capture.call import Call, Fallback, discard_fallback
 from histwatch._capture.exchange import Exchange
+from histwatch._engine import runtime as _runtime
 from histwatch._formats import Format
 from histwatch._guard import report
 from histwatch._integrations import auto_trim, providers

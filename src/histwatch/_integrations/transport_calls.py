@@ -9,10 +9,11 @@ from abc import ABC, abstractmethod
 from typing import Any
 from urllib.parse import urlsplit
 
-from histwatch import _formats, _runtime
+from histwatch import _formats
 from histwatch._capture import held, layers
 from histwatch._capture.call import Call, Fetch
 from histwatch._capture.exchange import Exchange
+from histwatch._engine import runtime as _runtime
 from histwatch._formats import Format, framing
 from histwatch._guard import report, say_once
 from histwatch._integrations import providers

@@ -8,8 +8,8 @@ from functools import cached_property
 from itertools import pairwise
 from operator import attrgetter
 
-from histwatch._analysis.findings import comes_first, urgency
-from histwatch._analysis.growth import is_partial, replay
+from histwatch._findings import comes_first, urgency
+from histwatch._measure.growth import is_partial, replay
 from histwatch._record import Block, CallRecord, Growth, Shape
 from histwatch._report import prices
 from histwatch._report.problems import Problem, problems_of, worst_first

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import partial
 
-from histwatch._analysis.findings import KINDS
+from histwatch._findings import KINDS
 from histwatch._printable import printable
 from histwatch._report import wording
 from histwatch._report.conversations import Conversation

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
-from histwatch._analysis.findings import KINDS, comes_first, urgency
+from histwatch._findings import KINDS, comes_first, urgency
 from histwatch._model import CallSite
 from histwatch._record import CallRecord, Finding
 from histwatch._report import prices

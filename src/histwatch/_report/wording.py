@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from histwatch._analysis.findings import KINDS, comes_first
-from histwatch._analysis.size import room_left_of
+from histwatch._findings import KINDS, comes_first
+from histwatch._measure.size import room_left_of
 from histwatch._model import CallSite
 from histwatch._printable import printable
 from histwatch._record import Forecast, Mode, Shape

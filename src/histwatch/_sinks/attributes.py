@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from histwatch._analysis.findings import KINDS, urgency
+from histwatch._findings import KINDS, urgency
 from histwatch._record import CallRecord, Finding, table
 
 FINDING_EVENT = "histwatch.finding"

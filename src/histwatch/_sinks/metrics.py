@@ -14,8 +14,8 @@ from opentelemetry.context import Context, attach, detach
 from opentelemetry.metrics import CallbackOptions, Histogram, Meter, MeterProvider, Observation
 
 from histwatch import _guard
-from histwatch._analysis.findings import KINDS
 from histwatch._cache import Cache
+from histwatch._findings import KINDS
 from histwatch._model import Reply, Request
 from histwatch._record import PART_NAMES, CallKind, CallRecord, Shape
 from histwatch._record.table import (

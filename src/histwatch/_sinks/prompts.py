@@ -7,9 +7,9 @@ from collections import deque
 
 from opentelemetry.context import Context
 
-from histwatch._analysis import Lister
 from histwatch._guard import say_once
 from histwatch._model import Reply, Request
+from histwatch._prompt.listing import Lister
 from histwatch._record import CallRecord
 from histwatch._sinks import prompts_file
 

@@ -18,7 +18,7 @@ from dataclasses import asdict, dataclass, fields
 from functools import partial
 from pathlib import Path
 
-from histwatch._analysis import ListedMessage, UncountedMessage
+from histwatch._prompt.listing import ListedMessage, UncountedMessage
 from histwatch._record import CallRecord
 from histwatch._sinks import recording
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from histwatch import _formats, _runtime
+from histwatch import _formats
 from histwatch._cache import Cache
+from histwatch._engine import runtime as _runtime
 from histwatch._formats.protocol import NoteStyle
 from histwatch._model import Api, Limit, Message, Request
 from histwatch._settings import Settings

@@ -3,9 +3,9 @@
 from typing import Any
 from urllib.parse import quote
 
-from histwatch import _runtime
 from histwatch._capture import aiohttp_responses, httpx_responses, layers, urllib3_bodies
 from histwatch._capture.exchange import Exchange
+from histwatch._engine import runtime as _runtime
 from histwatch._guard import Guard
 from histwatch._integrations import transport_calls
 from histwatch._integrations.patching import Arguments, Keywords

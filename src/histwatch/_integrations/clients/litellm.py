@@ -5,10 +5,11 @@ from typing import Any
 
 import wrapt
 
-from histwatch import _formats, _runtime
+from histwatch import _formats
 from histwatch._capture import layers, streams
 from histwatch._capture.call import Call
 from histwatch._capture.exchange import Exchange, FeedBytes
+from histwatch._engine import runtime as _runtime
 from histwatch._guard import Guard
 from histwatch._integrations import transport_calls
 from histwatch._integrations.patching import Arguments, Integration, Keywords, Patch

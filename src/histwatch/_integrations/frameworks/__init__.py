@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from histwatch import _runtime
-from histwatch._analysis.prompt.markers import Kind
+from histwatch._engine import runtime as _runtime
 from histwatch._guard import Guard
 from histwatch._integrations.patching import Arguments, Keywords, Wrapper
 from histwatch._integrations.scoping import as_side_call
+from histwatch._prompt.markers import Kind
 
 _MAX_TEXTS = 200  # from one lookup; a longer result is a listing, and not meant for one prompt
 _MIN_SUMMARY_CHARS = 20  # a shorter text could be in any reply by chance

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
-from histwatch._analysis.growth import replay
+from histwatch._measure.growth import replay
 from histwatch._record import PART_NAMES, CallRecord, Shape
 from histwatch._report import prices
 from histwatch._report.compare.turns import Run, Turn

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from histwatch._analysis.findings import comes_first
+from histwatch._findings import comes_first
 from histwatch._report import wording
 from histwatch._report.compare import Comparison, Matched, Run
 from histwatch._report.compare.fairness import turn_range

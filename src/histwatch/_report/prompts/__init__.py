@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from histwatch._analysis import ListedMessage, Lister, Marks
+from histwatch._logs import read_calls
 from histwatch._model import Request
+from histwatch._prompt.listing import ListedMessage, Lister
+from histwatch._prompt.marks import Marks
 from histwatch._record import CallRecord
 from histwatch._report.conversations import group
 from histwatch._report.prompts.diff import Change, Placed, changes, placed
-from histwatch._report.read import read_calls
 from histwatch._settings import Settings
 from histwatch._sinks import prompts_file
 from histwatch._sinks.prompts_file import KeptCall, is_prompts_file

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Literal
 
-from histwatch._analysis import SCHEMAS, ListedMessage
+from histwatch._prompt.listing import SCHEMAS, ListedMessage
 
 ChangeKind = Literal["kept", "added", "moved", "edited", "removed"]
 

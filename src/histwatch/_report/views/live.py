@@ -9,11 +9,11 @@ from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
 from histwatch._cache import Cache
+from histwatch._logs import json_values
 from histwatch._record import CallRecord
 from histwatch._report import wording
 from histwatch._report.agents import agent_name
 from histwatch._report.conversations import Conversation, group
-from histwatch._report.read import json_values
 from histwatch._report.views import terminal
 from histwatch._report.views.drawing import Pen
 from histwatch._sinks import recording

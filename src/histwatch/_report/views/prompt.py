@@ -6,8 +6,8 @@ from difflib import SequenceMatcher
 
 from rich.text import Text
 
-from histwatch._analysis import SCHEMAS
 from histwatch._printable import printable
+from histwatch._prompt.listing import SCHEMAS
 from histwatch._report import wording
 from histwatch._report.prompts import Change, Heading, Placed, ShownPrompt
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from histwatch._analysis.findings import MIN_CACHED_TOKENS
+from histwatch._findings import MIN_CACHED_TOKENS
 from histwatch._record import CallRecord
 from histwatch._report import prices
 from histwatch._report.what_if.policies import SimulatedCall

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from histwatch._analysis.size import room_left_of
+from histwatch._measure.size import room_left_of
 from histwatch._printable import printable
 from histwatch._record import Block, CallRecord
 from histwatch._report import labels, wording

@@ -1,0 +1,183 @@
+"""Record calls on another thread, in the order in which they ended. The app never waits for it."""
+
+import _thread
+import marshal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from histwatch import _guard
+from histwatch._copies import copied
+from histwatch._engine.finished_call import FinishedCall
+
+MAX_QUEUED_BYTES = 32 << 20
+_CALL_BYTES = 2_000  # about what a call takes beside its messages and tools
+
+# Calls that are analysed one after another find the processor's caches warm, which lowers their cost.
+BATCH_SECONDS = 1.0
+_BATCH_BYTES = MAX_QUEUED_BYTES // 8  # with this much in the queue, a batch begins at once
+_LOOK_SECONDS = 0.2  # how often the worker looks at the queue
+_IDLE_SECONDS = 5  # the worker ends after this long with no call, and the next call starts another
+_YIELD_SECONDS = 0.002  # the worker lets other threads and greenlets run this often
+
+_RECORDING = _guard.Guard("recording a call in the background")
+
+
+@dataclass(slots=True)
+class _Queued:
+    """A call whose messages and tools are a copy, so that the app can go on changing its own."""
+
+    call: FinishedCall
+    content: bytes | list[Any]  # the items, the tools and the output schema
+    size: int
+
+    @classmethod
+    def of(cls, call: FinishedCall) -> "_Queued":
+        request = call.request
+        content = [request.items, request.tools, request.output_schema]
+        try:
+            packed = marshal.dumps(content)  # for plain data, this is the quickest deep copy
+            queued = cls(call, packed, _CALL_BYTES + len(packed))
+        except ValueError:
+            queued = cls(call, _containers_copied(content), _CALL_BYTES + _text_size(content))
+        call.request = copied(request)
+        call.request.items = call.request.tools = ()
+        call.request.output_schema = None
+        return queued
+
+    def restored(self) -> FinishedCall:
+        content = marshal.loads(self.content) if isinstance(self.content, bytes) else self.content
+        request = self.call.request
+        request.items, request.tools, request.output_schema = content
+        return self.call
+
+
+def _containers_copied(value: Any) -> Any:
+    """Lists and dicts are copied. Other objects, such as enums, are shared."""
+    if isinstance(value, dict):
+        return {key: _containers_copied(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_containers_copied(inner) for inner in value]
+    return value
+
+
+def _text_size(value: Any) -> int:
+    if isinstance(value, dict):
+        return sum(map(_text_size, value.values()))
+    if isinstance(value, list | tuple):
+        return sum(map(_text_size, value))
+    return len(value) if isinstance(value, str | bytes) else 0
+
+
+class Background:
+    def __init__(self, record: Callable[[FinishedCall], None]) -> None:
+        self._record = record
+        self._queue: deque[_Queued] = deque()
+        self._queued_bytes = 0
+        self._batch_began = 0.0  # when the oldest waiting call was added, by time.monotonic()
+        self._recording = threading.RLock()  # held while one call is taken and recorded
+        self._has_worker = False
+
+    def add(self, call: FinishedCall) -> None:
+        """It takes no lock, so a finaliser may call it."""
+        queued = _Queued.of(call)
+        if self._queue and self._queued_bytes + queued.size > MAX_QUEUED_BYTES:
+            _count_lost_call()
+            return
+        if not self._queue:
+            self._batch_began = time.monotonic()
+        self._queued_bytes += queued.size
+        self._queue.append(queued)
+        self._start_worker()
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether calls may be waiting, or being recorded."""
+        return self._has_worker
+
+    def discard(self) -> None:
+        self._queue.clear()
+
+    def finish(self, seconds: float) -> None:
+        """Record what the time allows. The other calls are lost, and the log says so."""
+        self.drain(seconds)
+        lost = len(self._queue)
+        self.discard()
+        if lost:
+            _guard.failures["queueing a call"] += lost
+            _guard.say_once(
+                "no time left",
+                "histwatch had no time to analyse the last %d calls before it stopped, so they are not "
+                "recorded. To wait for them, call histwatch.flush() first.",
+                lost,
+            )
+
+    def drain(self, seconds: float) -> bool:
+        """Record the waiting calls on this thread. False if some still wait after that time."""
+        deadline = time.monotonic() + seconds
+        while True:
+            left = max(deadline - time.monotonic(), 0)
+            if not self._recording.acquire(timeout=left):
+                return False
+            try:
+                if not left:
+                    return not self._queue
+                if not self._record_next():
+                    return True
+            finally:
+                self._recording.release()
+
+    def _start_worker(self) -> None:
+        """The worker sleeps between batches, and waits for no signal. So it can be a greenlet too."""
+        if not self._has_worker:
+            _thread.start_new_thread(self._work, ())  # unlike Thread.start, this does not wait
+            self._has_worker = True
+
+    def _work(self) -> None:
+        busy_at = time.monotonic()
+        while time.monotonic() - busy_at < _IDLE_SECONDS:
+            time.sleep(_LOOK_SECONDS)
+            if self._queue:
+                busy_at = time.monotonic()
+            if self._batch_is_due():
+                self._record_batch()
+        self._has_worker = False
+        self._record_batch()  # a call may have been added just before the line above
+
+    def _batch_is_due(self) -> bool:
+        waited = time.monotonic() - self._batch_began
+        return waited >= BATCH_SECONDS or self._queued_bytes >= _BATCH_BYTES
+
+    def _record_batch(self) -> None:
+        yielded = time.monotonic()
+        while True:
+            with self._recording:
+                if not self._record_next():
+                    return
+            if time.monotonic() - yielded > _YIELD_SECONDS:
+                time.sleep(1e-6)  # with 0, gevent would not look at its sockets
+                yielded = time.monotonic()
+
+    def _record_next(self) -> bool:
+        if not self._queue:
+            self._queued_bytes = 0  # threads add to it with no lock, so it may be a little off by now
+            return False
+        queued = self._queue.popleft()
+        self._queued_bytes -= queued.size
+        with _RECORDING:
+            self._record(queued.restored())
+        return True
+
+
+def _count_lost_call() -> None:
+    _guard.failures["queueing a call"] += 1
+    _guard.say_once(
+        "queue is full",
+        "Calls arrive faster than histwatch can analyse them, and %d MB of them are waiting. Further calls "
+        "are not recorded until there is room. Each one is counted in histwatch.errors. The app is "
+        "unaffected. This is logged once.",
+        MAX_QUEUED_BYTES >> 20,
+    )

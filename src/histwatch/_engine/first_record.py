@@ -1,0 +1,101 @@
+"""The fields of a CallRecord that every call has. The analyzer then adds those of a main call."""
+
+from dataclasses import replace
+
+from histwatch._follow.compare import ComparedCall
+from histwatch._follow.store import Conversation
+from histwatch._measure.growth.outlook import status_of
+from histwatch._measure.size.largest import largest_blocks
+from histwatch._measure.size.parts import basis_of
+from histwatch._measure.size.room import Room
+from histwatch._measure.size.size import Size
+from histwatch._model import Scope
+from histwatch._record import CallRecord, Mode
+
+
+def first_record(
+    conversation: Conversation, call: ComparedCall, scope: Scope, size: Size, room: Room | None
+) -> CallRecord:
+    request = call.prompt.request
+    reply = call.reply
+    record = CallRecord(
+        conversation_id=conversation.id,
+        conversation_source=conversation.source,
+        curve=conversation.curve,
+        caller=_caller(call),
+        turn=0,
+        call=0,
+        kind="side" if call.is_side else "main",
+        message_count=len(request.items) + bool(request.instructions),
+        input_tokens=size.total,
+        token_source=size.source,
+        parts=size.parts,
+        model=request.model,
+        provider=request.provider,
+        api=request.api,
+        response_model=reply.model,
+        error=reply.error,
+        output_tokens=reply.output_tokens,
+        cached_tokens=reply.cached_tokens,
+        cache_written_tokens=reply.cache_written_tokens,
+        billed_input_tokens=reply.billed_input_tokens,
+        billed_cached_tokens=reply.billed_cached_tokens,
+        tools=size.tools,
+        server_tokens=size.server,
+        mode=_mode(call, scope),
+        owner=_owner(call, scope),
+        basis=basis_of(call),
+        status=status_of(refused=reply.overflow, near_limit=room is not None and room.is_near_limit),
+        largest=largest_blocks(call),
+        trimmed_tokens=scope.trimmed_tokens,
+        passing_tokens=round(size.ratio * size.passing),
+        system_prompt_tokens=round(size.ratio * call.system.prompt.lasting_tokens),
+    )
+    if room:
+        record.window_limit = room.limit.input_cap
+        record.window_used = room.used
+        record.room_left = max(room.left, 0)
+    _add_shares_of_history(record, call, size)
+    if size.other_passes is not None:  # the total stays the provider's own
+        record.prompt_tokens = size.total
+        record.input_tokens += size.other_passes
+        record.token_source = "reported"
+        record.parts = replace(size.parts, other=size.parts.other + size.other_passes)
+    return record
+
+
+def _caller(call: ComparedCall) -> str | None:
+    """With this, a report can find the side calls that a worker took for main calls before it knew better."""
+    if call.caller.answers or (call.is_side and not call.caller.is_side):
+        return None
+    return call.caller.name
+
+
+def _mode(call: ComparedCall, scope: Scope) -> Mode:
+    """A: a framework or the provider builds the history. B: the app does. C: a live session hides it."""
+    if call.prompt.request.history == "opaque":
+        return "C"
+    if scope.owner or call.provider_holds_history:
+        return "A"
+    return "unknown" if scope.through_unknown_package else "B"
+
+
+def _owner(call: ComparedCall, scope: Scope) -> str:
+    if scope.owner:
+        return scope.owner
+    if call.provider_holds_history:
+        return call.prompt.request.provider
+    return "unknown" if scope.through_unknown_package else "app"
+
+
+def _add_shares_of_history(record: CallRecord, call: ComparedCall, size: Size) -> None:
+    results = call.snapshot.counts.tool_result
+    summaries = call.system.prompt.counts.summary + call.snapshot.counts.summary
+    if not results and not summaries:
+        return
+    history = size.parts.history
+    scale = history / max(size.counted.history, 1)
+    record.tool_result_tokens = min(round(scale * results), history)
+    if call.is_side:
+        return  # a summariser's prompt does not show where the old summary ends and the transcript begins
+    record.summary_tokens = min(round(scale * summaries), history - record.tool_result_tokens)

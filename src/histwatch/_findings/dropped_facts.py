@@ -1,0 +1,168 @@
+"""Details that the user gave, or facts that the app declared, are no longer in the prompt."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import chain, islice
+
+from histwatch._findings._details import details_in
+from histwatch._findings._kind import Evidence, FindingKind, counted, this_turn
+from histwatch._measure.main_call import MainCall
+from histwatch._model import Message
+from histwatch._prompt.message import USER, english_length
+
+_MAX_DETAILS = 16
+_MAX_MESSAGE_CHARS = 2_000  # a longer message is a pasted document, and not something that the user tells
+_MAX_SEARCHED_CHARS = 200_000  # of each message
+# json.dumps writes Chinese like this unless it is told not to, and JSON inside JSON doubles the backslash.
+_ESCAPED = re.compile(r"\\{1,4}u([0-9a-fA-F]{4})")
+
+
+@dataclass(slots=True)
+class _Followed:
+    """A holder is the fingerprint of a message that holds the detail or the fact."""
+
+    details: Mapping[int, int] = field(default_factory=dict)  # by the detail's hash
+    facts: Mapping[int, int | None] = field(default_factory=dict)  # by a hash of the name and the text
+    lost_details: int = 0  # at this call
+    lost_facts: tuple[str, ...] = ()  # their names
+
+
+_NOTHING = _Followed()
+
+
+class DroppedFacts(FindingKind[_Followed]):
+    code = "dropped_facts"
+    title = "Details that the user gave were removed"
+    raised_when = (
+        "A fact declared with `histwatch.facts()` was in the prompt and has left it. Or an email or street "
+        "address, a phone number, a code in capitals or a number of five digits that the user gave is no "
+        "longer anywhere in the prompt. Dates and amounts are not followed. "
+        "histwatch follows the first 16 such details, and keeps only their hashes."
+    )
+    fix = "Keep important details in state, or have the summary repeat them exactly."
+    urgency = 240
+    needs = ("facts",)
+    shown_by = "an event"
+
+    def remember(self, call: MainCall, memory: _Followed | None) -> _Followed | None:
+        if call.provider_holds_history:
+            return None
+        before = memory if memory and call.position.index != 1 else _NOTHING
+        has_lost_messages = bool(call.cut or call.diff.removed)
+        if has_lost_messages and _has_hidden_summary(call):
+            before = _NOTHING
+
+        details = before.details
+        if details and has_lost_messages:
+            details = _still_in_prompt(details, call)
+        now = _Followed(_with_new_details(details, call), lost_details=len(before.details) - len(details))
+        if call.scope.facts:
+            now.facts, now.lost_facts = _follow_facts(call.scope.facts, before.facts, call)
+        return now if now.details or now.facts or now.lost_details else None
+
+    def check(self, call: MainCall, memory: _Followed | None) -> Iterator[Evidence]:
+        if memory is None:
+            return
+        for name in memory.lost_facts:
+            yield Evidence(f"The declared fact {name!r} left the prompt at {this_turn(call)}.", topic=name)
+        if memory.lost_details:
+            yield Evidence(
+                f"{this_turn(call).capitalize()} removed {counted(memory.lost_details, 'detail')} that the "
+                "user gave, such as an order number or an address. The model can no longer see what was "
+                "removed."
+            )
+
+
+def facts_in_prompt(declared: Mapping[str, str], memories: Mapping[str, object]) -> dict[str, int]:
+    """By name, 1 or 0. `memories` is what every kind of finding remembers after the call."""
+    followed = memories.get(DroppedFacts.code)
+    holders = followed.facts if isinstance(followed, _Followed) else {}
+    return {name: int(holders.get(hash((name, text))) is not None) for name, text in declared.items()}
+
+
+def _has_hidden_summary(call: MainCall) -> bool:
+    """The provider wrote a summary that we cannot read, which may hold anything."""
+    if not call.snapshot.counts.uncountable:
+        return False
+    return any(message.is_compaction and message.opaque for _, message in _all_messages(call))
+
+
+def _with_new_details(holders: Mapping[int, int], call: MainCall) -> Mapping[int, int]:
+    added = call.diff.added
+    for position, message in enumerate(added, len(call.prompt.items) - len(added)):
+        if message.kind != USER or len(holders) >= _MAX_DETAILS:
+            continue
+        parsed = call.prompt.at(position)
+        if parsed.sections or english_length(parsed.message.text) > _MAX_MESSAGE_CHARS:
+            continue
+        if new := dict.fromkeys(details_in(parsed.message.text), message.fingerprint):
+            holders = dict(islice({**holders, **new}.items(), _MAX_DETAILS))
+    return holders
+
+
+def _still_in_prompt(holders: Mapping[int, int], call: MainCall) -> Mapping[int, int]:
+    """The details whose message is still there, and those that another message, such as a summary, holds."""
+    present = _holders_present(call)
+    kept = {detail: holder for detail, holder in holders.items() if holder in present}
+    for holder, message in _all_messages(call):
+        if len(kept) == len(holders):
+            break
+        for detail in details_in(_all_text(message)):
+            if detail in holders:
+                kept.setdefault(detail, holder)
+    return kept
+
+
+def _follow_facts(
+    declared: Mapping[str, str], before: Mapping[int, int | None], call: MainCall
+) -> tuple[dict[int, int | None], tuple[str, ...]]:
+    """Each fact's holder, and the names of those that have just left. Only what is new is searched."""
+    is_edited = call.diff.whole is not None or call.system_changed
+    present = _holders_present(call) if is_edited else None
+    holders = {}
+    lost = []
+    for name, text in declared.items():
+        key = hash((name, text))
+        holder = before.get(key)
+        if holder is None:
+            searched = _all_messages(call) if is_edited or key not in before else _added_messages(call)
+            holder = _holder_of(text, searched)
+        elif present is not None and holder not in present:
+            holder = _holder_of(text, _all_messages(call))
+            if holder is None:
+                lost.append(name)
+        holders[key] = holder
+    return holders, tuple(lost)
+
+
+def _holder_of(text: str, messages: Iterable[tuple[int, Message]]) -> int | None:
+    wanted = text.casefold()
+    return next((holder for holder, message in messages if wanted in _all_text(message).casefold()), None)
+
+
+def _holders_present(call: MainCall) -> set[int]:
+    messages = call.diff.whole or call.snapshot.messages()
+    return {call.prompt.system_digest, *[message.fingerprint for message in messages]}
+
+
+def _all_messages(call: MainCall) -> Iterator[tuple[int, Message]]:
+    system = [(call.prompt.system_digest, message) for message in call.prompt.system]
+    snapshots = enumerate(call.diff.whole or call.snapshot.messages())
+    return chain(system, ((each.fingerprint, call.prompt.at(place).message) for place, each in snapshots))
+
+
+def _added_messages(call: MainCall) -> Iterator[tuple[int, Message]]:
+    added = call.diff.added
+    for position, snapshot in enumerate(added, len(call.prompt.items) - len(added)):
+        yield snapshot.fingerprint, call.prompt.at(position).message
+
+
+def _all_text(message: Message) -> str:
+    arguments = [call.arguments for call in message.tool_calls]
+    results = [result.text for result in message.tool_results]
+    text = " ".join([message.text, *arguments, *results, message.other_text])[:_MAX_SEARCHED_CHARS]
+    return _ESCAPED.sub(lambda escape: chr(int(escape[1], 16)), text)
+
+
+KIND = DroppedFacts()

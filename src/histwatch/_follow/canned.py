@@ -1,0 +1,120 @@
+"""User and assistant messages that the app wrote itself, such as examples. They are no turns."""
+
+from dataclasses import replace
+from itertools import pairwise, takewhile
+
+from histwatch._follow.callers import Caller
+from histwatch._follow.diff import Diff
+from histwatch._follow.last_call import LastCall
+from histwatch._follow.quotes import last_phrase
+from histwatch._follow.snapshot import MessageSnapshot, count_runs, dialogue_of
+from histwatch._prompt.message import CONTEXT, DIALOGUE, REPLY, USER, ParsedMessage
+from histwatch._prompt.prompt import MAX_CANNED_MESSAGES, Prompt
+
+_MAX_KNOWN = 1_024
+
+
+def learn(prompt: Prompt, caller: Caller, canned: dict[int, Caller]) -> bool:
+    """Compare a new chat's opening with that of the one before. True if this shows more canned replies."""
+    opening = [prompt.at(position) for position in range(min(len(prompt.items), MAX_CANNED_MESSAGES))]
+    dialogue = [parsed for parsed in opening if parsed.kind in DIALOGUE]
+    if prompt.canned_length:
+        return False
+    if not _has_pair(dialogue) and not caller.has_opened_a_chat:
+        caller.has_opened_a_chat = True
+        for key in [key for key, sender in canned.items() if sender is caller]:
+            del canned[key]  # two chats opened alike, and this process met both halfway
+    if caller.has_opened_a_chat:
+        return False
+
+    earlier = caller.opening
+    caller.opening = tuple([parsed.key for parsed in dialogue])
+    shared = _shared_replies(dialogue, earlier)
+    if len(canned) < _MAX_KNOWN:
+        canned.update(dict.fromkeys(shared, caller))
+    return bool(shared)
+
+
+def _has_pair(dialogue: list[ParsedMessage]) -> bool:
+    kinds = [parsed.kind for parsed in dialogue]
+    return USER in kinds and REPLY in kinds[kinds.index(USER) :]
+
+
+def _shared_replies(dialogue: list[ParsedMessage], earlier: tuple[int, ...]) -> list[int]:
+    """The replies with which both chats open. The same history sent twice shows nothing."""
+    known = set(earlier)
+    shared = []
+    end = 0
+    for position, parsed in enumerate(dialogue):
+        if parsed.kind != REPLY:
+            continue
+        if parsed.key not in known or parsed.message.tool_calls:
+            break
+        shared.append(parsed.key)
+        end = position + 1
+    if not _has_pair(dialogue[:end]):
+        return []
+    next_input = list(takewhile(lambda parsed: parsed.kind == USER, dialogue[end:]))
+    if not next_input:
+        return []
+    chats_differ = any(parsed.key not in known for parsed in [*dialogue[:end], *next_input])
+    return shared if chats_differ or not last_phrase(next_input[-1].message.text) else []
+
+
+def corrected(last: LastCall, prompt: Prompt) -> LastCall:
+    """The last call, with its opening read as this prompt's is."""
+    if prompt.canned_length == last.canned_length:
+        return last
+    messages = last.snapshot.messages()
+    opening = messages[:MAX_CANNED_MESSAGES]
+    parsed = [prompt.at(position) for position in range(min(len(prompt.items), MAX_CANNED_MESSAGES))]
+    if prompt.canned_length > last.canned_length:
+        canned = {each.key for each in parsed[: prompt.canned_length]}
+        ends = [end for end, each in enumerate(opening, 1) if each.kind == REPLY and each.key in canned]
+        for message in opening[: max(ends, default=0)]:
+            if message.kind in DIALOGUE:
+                message.kind = CONTEXT
+    else:
+        kinds = {each.key: each.kind for each in parsed if each.kind in DIALOGUE}
+        for message in opening[: last.canned_length]:
+            message.kind = kinds.get(message.key, message.kind)
+    return replace(_read_again(last, messages), canned_length=prompt.canned_length)
+
+
+def without_passing_reply(last: LastCall, diff: Diff) -> LastCall | None:
+    """The last call, if its newest assistant message proves to be the app's own and no history.
+
+    Apps send memory in that role, or answer their own block of open files with "Ok.".
+    """
+    if not (diff.holds_reply and diff.whole):
+        return None
+    added = dialogue_of(diff.added)
+    added_replies = [message.key for message in added if message.kind == REPLY]
+    if len(added_replies) <= len(last.reply.keys):
+        return None
+    messages = last.snapshot.messages()
+    dialogue = dialogue_of(messages)
+    position = max((at for at, message in enumerate(dialogue) if message.kind == REPLY), default=None)
+    if position is None or position == len(dialogue) - 1:  # the diff knows a reply that the app began
+        return None
+    passing = dialogue[position]
+    if any(message.key == passing.key for message in diff.whole[: -len(diff.added)]):
+        return None
+    has_moved = passing.key in added_replies[len(last.reply.keys) :]
+    answers_nothing = position == 0 or dialogue[position - 1].kind == REPLY
+    is_replaced = answers_nothing and any(a.kind == b.kind == REPLY for a, b in pairwise(added))
+    if not (has_moved or is_replaced):
+        return None
+    passing.kind = CONTEXT
+    return _read_again(last, messages)
+
+
+def _read_again(last: LastCall, messages: list[MessageSnapshot]) -> LastCall:
+    """`messages` are those of the last call, some with another kind."""
+    earlier = last.snapshot.messages()
+    return replace(
+        last,
+        turn=last.turn and last.turn + count_runs(USER, messages) - count_runs(USER, earlier),
+        index=last.index and last.index + count_runs(REPLY, messages) - count_runs(REPLY, earlier),
+        snapshot=last.snapshot.with_messages(messages),
+    )

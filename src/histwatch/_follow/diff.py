@@ -1,0 +1,239 @@
+"""What changed in a prompt's messages since the snapshot of the last call."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from histwatch._follow.alignment import Alignment, align
+from histwatch._follow.snapshot import (
+    EMPTY,
+    MessageSnapshot,
+    Snapshot,
+    count_runs,
+    dialogue_of,
+    snapshot_message,
+)
+from histwatch._follow.stored_reply import ReplySnapshot, as_stored
+from histwatch._follow.summaries import SideReply, mark_summaries
+from histwatch._prompt.message import DIALOGUE, RESULT, USER
+from histwatch._prompt.prompt import Prompt
+
+_BLOCK_DISTANCE = 4  # a block that moves is among a prompt's last messages
+
+Messages = Sequence[MessageSnapshot]
+
+
+@dataclass(slots=True)
+class Diff:
+    added: Messages  # the end of the new prompt, from the place where it goes on
+    whole: Messages | None = None  # all of the new prompt's messages; None if it only appends
+    related: bool = True  # the two prompts share some dialogue
+    holds_reply: bool = False  # the reply to the last call has come back
+
+    rewound: bool = False  # it goes on from before the last prompt's end, as after an edit
+    turns_undone: int = 0
+    rewrote_end: bool = False  # the last prompt ended with something that was not stored as it was sent
+    ends_with_note: bool = False  # this prompt ends with such a message, which is no turn
+
+    removed: int = 0  # messages of dialogue
+    removed_share: float = 0.0
+    removed_only_tool_work: bool = False  # a finished turn's tool calls left, and every turn is still there
+    tool_work_was_old: bool = False  # and they are not simply those of the turn that has just ended
+    masked_tokens: int = 0  # taken out of tool results that are still there
+    restored: bool = False  # dialogue that had left is back
+    new_summary: bool = False
+
+    uncached_tokens: int = 0  # sent before, and now after an edit
+
+
+def take_diff(
+    snapshot: Snapshot,
+    reply: ReplySnapshot,
+    prompt: Prompt,
+    first_turn: bool,
+    side_replies: Sequence[SideReply] = (),
+    summary_in_system_prompt: bool = False,
+) -> tuple[Snapshot, Diff]:
+    """The prompt's own snapshot, and how the prompt differs from an earlier snapshot and its reply."""
+    if _only_appends(snapshot, reply, prompt, first_turn):
+        added = [snapshot_message(prompt, position) for position in range(snapshot.length, len(prompt.items))]
+        if side_replies and not snapshot.length:
+            mark_summaries(added, prompt, (), side_replies)
+        return snapshot.extended(added, prompt), Diff(added, holds_reply=_holds(reply, added, prompt))
+
+    old = snapshot.messages()
+    same_counter = snapshot.counter is prompt.counter
+    new = _snapshot_all(prompt, reusable=old if same_counter else ())
+    if side_replies:
+        mark_summaries(new, prompt, {message.fingerprint for message in old}, side_replies)
+    reply = as_stored(reply, prompt.dialogue_newest_first())
+    return EMPTY.extended(new, prompt), _compare(old, reply, new, first_turn, summary_in_system_prompt)
+
+
+def _holds(reply: ReplySnapshot, added: Messages, prompt: Prompt) -> bool:
+    keys = [message.key for message in added]
+    if not reply.keys or reply.keys[-1] in keys:
+        return bool(reply.keys)
+    return as_stored(reply, prompt.dialogue_newest_first()).keys[-1] in keys
+
+
+def _only_appends(snapshot: Snapshot, reply: ReplySnapshot, prompt: Prompt, first_turn: bool) -> bool:
+    if snapshot.length and snapshot.counter is not prompt.counter:
+        return False  # every message must be counted again
+    is_lone_message = len(prompt.items) == snapshot.length == 1
+    if is_lone_message and reply.keys and not first_turn:
+        return False  # the app sends no history, and the user has said the same again
+    return snapshot.is_start_of(prompt)
+
+
+def _snapshot_all(prompt: Prompt, reusable: Messages) -> list[MessageSnapshot]:
+    # A tool result that is written as text takes its key from the message before it.
+    known = {m.fingerprint: m for m in reusable if m.kind != RESULT or m.counts.tool_blocks}
+    return [
+        known.get(prompt.fingerprint(position)) or snapshot_message(prompt, position)
+        for position in range(len(prompt.items))
+    ]
+
+
+def _compare(
+    old: Messages, reply: ReplySnapshot, new: Messages, first_turn: bool, summary_in_system_prompt: bool
+) -> Diff:
+    sent_before = {message.fingerprint for message in old}
+    new_summary = any(m.counts.summary and m.fingerprint not in sent_before for m in new)
+    old_dialogue = dialogue_of(old)
+    new_dialogue = dialogue_of(new)
+
+    alignment = align(old_dialogue, reply, [message.key for message in new_dialogue], first_turn)
+    stored = alignment.old if alignment else old_dialogue
+    old_length = len(stored) + len(reply.keys)
+    if alignment is None or _is_stock_phrase(alignment, new_summary):
+        return Diff(new, new, related=False, removed=old_length, removed_share=1.0, new_summary=new_summary)
+
+    # The reply to the last call is new in this prompt, so it counts as added and not as kept.
+    reply_length = max(alignment.old_end - len(stored), 0)
+    kept = new_dialogue[: max(alignment.new_end - reply_length, 0)]
+    added = _after_dialogue(new, len(kept))
+    continued = stored[: alignment.old_end]
+    lost = _history_length(continued) - _history_length(kept)
+    removed = max(alignment.old_end - alignment.new_end, lost) if lost > 0 else 0
+    if removed and _starts_with_unknown_message(kept, stored):  # it is a summary with no heading
+        new_summary = True
+        removed += 1
+        kept = kept[1:]
+
+    gone = stored[alignment.old_end :]
+    if (new_summary or summary_in_system_prompt) and count_runs(USER, gone) > 1:
+        # This is no edit: a summary stands for all but the first messages.
+        removed = len(gone) + len(reply.keys)
+        return Diff(added, new, removed=removed, removed_share=removed / old_length, new_summary=new_summary)
+
+    unstored = old_dialogue[len(stored) :]
+    in_tool_loop = bool(stored) and stored[-1].kind == RESULT  # there, an unstored note was not a turn
+    turns_before = count_runs(USER, stored if in_tool_loop else old_dialogue)
+    return Diff(
+        added,
+        new,
+        holds_reply=reply_length > 0,
+        rewound=alignment.old_end < len(stored),
+        turns_undone=turns_before
+        - count_runs(USER, continued)
+        + _goes_on_inside_a_turn(continued, kept, added),
+        rewrote_end=bool(unstored) or _question_was_rewritten(stored, kept),
+        ends_with_note=_ends_with_note(old_dialogue, unstored, new_dialogue),
+        removed=removed,
+        removed_share=removed / old_length,
+        removed_only_tool_work=removed > 0 and not new_summary and _keeps_every_turn(continued, kept, added),
+        masked_tokens=_masked_tokens(continued, kept),
+        tool_work_was_old=removed > 0 and _removed_old_tool_work(continued, kept),
+        restored=lost < -1,
+        new_summary=new_summary,
+        uncached_tokens=_uncached_tokens(old, new[: len(new) - len(added)], sent_before),
+    )
+
+
+def _goes_on_inside_a_turn(continued: Messages, kept: Messages, added: Messages) -> bool:
+    """The question was edited, and a block in the user's role before it stayed the same."""
+    following = dialogue_of(added)
+    if not (continued and kept and following):
+        return False
+    return continued[-1].kind == kept[-1].kind == following[0].kind == USER
+
+
+def _removed_old_tool_work(old: Messages, kept: Messages) -> bool:
+    last_turn = takewhile(lambda message: message.kind != USER, reversed(old))
+    return all(m.kind != RESULT for m in last_turn) or any(m.kind == RESULT for m in kept)
+
+
+def _masked_tokens(old: Messages, kept: Messages) -> int:
+    if len(old) != len(kept):
+        sizes = {message.key: message for message in old if message.kind == RESULT}
+        old = [sizes.get(message.key, message) for message in kept]
+    pairs = zip(old, kept, strict=True)
+    return sum(
+        [max(was.counts.tool_result - now.counts.tool_result, 0) for was, now in pairs if now.kind == RESULT]
+    )
+
+
+def _history_length(dialogue: Messages) -> int:
+    """The user messages of a turn count as one, because apps put blocks among them that move or leave."""
+    length = 0
+    previous = None
+    for message in dialogue:
+        length += not (message.kind == previous == USER)
+        previous = message.kind
+    return length
+
+
+def _is_stock_phrase(alignment: Alignment, new_summary: bool) -> bool:
+    """One old message alone shows an edit only if the prompt starts with it. Else it is like "Understood"."""
+    if alignment.length > 1 or alignment.old_end >= len(alignment.old):
+        return False
+    return new_summary or alignment.new_end > 1
+
+
+def _after_dialogue(messages: Messages, number: int) -> Messages:
+    """The messages that follow the first `number` messages of dialogue."""
+    if number == 0:
+        return messages
+    positions = [position for position, message in enumerate(messages) if message.kind in DIALOGUE]
+    return messages[positions[number - 1] + 1 :]
+
+
+def _starts_with_unknown_message(kept: Messages, old: Messages) -> bool:
+    return bool(kept) and all(message.key != kept[0].key for message in old)
+
+
+def _question_was_rewritten(old: Messages, kept: Messages) -> bool:
+    """Apps wrap the newest question in documents for one turn, and then store it bare."""
+    if not old or not kept:
+        return False
+    return old[-1].kind == USER and kept[-1].fingerprint != old[-1].fingerprint
+
+
+def _ends_with_note(old: Messages, unstored: Messages, new: Messages) -> bool:
+    """A user message follows a tool result, in an app that has just sent one and did not leave it there."""
+    if [message.kind for message in new[-2:]] != [RESULT, USER]:
+        return False
+    if unstored and unstored[-1].kind == USER:
+        return True
+    key = new[-1].key
+    has_moved = any(m.key == key for m in old[-_BLOCK_DISTANCE:])
+    return has_moved and all(m.key != key for m in new[:-1])
+
+
+def _keeps_every_turn(old: Messages, kept: Messages, added: Messages) -> bool:
+    """A new turn began, and every earlier question is still there."""
+    if count_runs(USER, added) == 0:
+        return False
+    if old and old[0].kind != USER and (not kept or kept[0].key != old[0].key):
+        return False  # a window has moved on, inside its oldest turn
+    return count_runs(USER, old) == count_runs(USER, kept)
+
+
+def _uncached_tokens(old: Messages, resent: Messages, sent_before: set[int]) -> int:
+    unchanged = 0
+    for before, now in zip(old, resent, strict=False):
+        if before.fingerprint != now.fingerprint:
+            break
+        unchanged += 1
+    return sum([m.counts.tokens for m in resent[unchanged:] if m.fingerprint in sent_before])

@@ -1,0 +1,169 @@
+"""Find the conversation that a request continues, when nobody gives its id."""
+
+from collections.abc import Callable, Sequence
+from itertools import islice
+
+from histwatch._follow.join_rules import COMPARED_MESSAGES, Strength, match_strength
+from histwatch._follow.last_call import LastCall, Links, StoredReply
+from histwatch._follow.quote_rules import find_by_quotes
+from histwatch._follow.quotes import phrases_of_reply
+from histwatch._follow.snapshot import Snapshot
+from histwatch._follow.store import Conversation, Store
+from histwatch._follow.stored_reply import ReplySnapshot
+from histwatch._prompt.message import REPLY, ParsedMessage
+from histwatch._prompt.prompt import Prompt
+
+_LINKED_CALLS = 6  # how far back an edit in a chain can reach
+_ENDING_KEYS = 3  # the messages that make a prompt's ending
+_MAX_LOOKBACK = 96  # messages that other workers may have served since this one saw the conversation
+
+# To search every long reply for phrases would hold up an event loop.
+# So an older long reply is looked up only by its own hash and by the messages before it.
+_ALWAYS_SEARCHED_MESSAGES = 4
+_MAX_SEARCHED_CHARS = 3_000
+
+
+def next_links(before: Links, snapshot: Snapshot, reply: ReplySnapshot, question: int) -> Links:
+    """The links of a conversation after one more main call."""
+    links = Links(
+        endings=(*before.endings[-1:], hash(snapshot.last_keys(_ENDING_KEYS))),
+        exchanges=before.exchanges,
+        stored_replies=before.stored_replies,
+    )
+    if reply.phrases:
+        links.exchanges = before.exchanges.with_one_more(question, reply.phrases)
+    return links
+
+
+def add_stored_reply(links: Links, reply_id: str, turn: int | None) -> None:
+    links.stored_replies = (*links.stored_replies, StoredReply(hash(reply_id), turn))[-_LINKED_CALLS:]
+
+
+def all_links(conversation: Conversation) -> set[int]:
+    """Every hash under which the store should find a conversation."""
+    links: set[int] = set()
+    for side in conversation.side_replies:
+        links.update(side.reply.phrases[:1], side.reply.phrases[-1:])
+    last = conversation.last
+    if last is None:
+        return links
+    links.update(last.links.endings, last.reply.phrases[:2], last.links.exchanges.last_phrases())
+    for stored in last.links.stored_replies:
+        links.add(stored.id_hash)
+    if last.reply.keys:
+        links.add(last.reply.keys[-1])
+        links.add(_reply_link(last.reply.keys[-1], last.system_digest))
+    return links
+
+
+def _reply_link(reply_key: int, system_digest: int) -> int:
+    """With the system prompt, this tells apart many users who all got the same fixed reply."""
+    return reply_key ^ system_digest
+
+
+def find(store: Store, prompt: Prompt) -> Conversation | None:
+    previous = prompt.request.previous_response_id
+    if not previous:
+        return _search(store, prompt)
+    if named := store.linked(hash(previous)):
+        return named[0]
+    # Another worker got that reply. Some apps also send the history, which can still show the conversation.
+    found = _search(store, prompt) if prompt.has_reply() else None
+    if found and found.last and _is_only_a_greeting(found.last):
+        return None  # leave it for the user whose next request names its reply
+    return found
+
+
+def _search(store: Store, prompt: Prompt) -> Conversation | None:
+    for search in _SEARCHES:
+        if conversation := search(store, prompt):
+            return conversation
+    return None
+
+
+def _is_only_a_greeting(call: LastCall) -> bool:
+    """Many users say "Hi" and get the same reply, so such a call could be anybody's."""
+    return not call.question and (call.turn or 0) <= 1
+
+
+def _by_extension(store: Store, prompt: Prompt) -> Conversation | None:
+    """The prompt is a conversation's last prompt, its reply, and something new. Most calls are like this."""
+    position = prompt.last_reply_position()
+    if position is None:
+        return None
+    for conversation in store.linked(_reply_link(prompt.at(position).key, prompt.system_digest)):
+        last = conversation.last
+        if last and 0 < last.snapshot.length <= position and last.snapshot.is_start_of(prompt):
+            return conversation
+    return None
+
+
+def _by_dialogue(store: Store, prompt: Prompt) -> Conversation | None:
+    """Go back through the dialogue, and stop at the first reply that leads to a good match."""
+    dialogue = _RecentDialogue(prompt)
+    tried: set[Conversation] = set()
+    best: Conversation | None = None
+    best_strength: Strength | None = None
+    is_tie = False
+
+    for age in range(_MAX_LOOKBACK):
+        recent = dialogue.read(age + 1 + _ENDING_KEYS)
+        if age >= len(recent):
+            break
+        for link in _links_at(recent, age):
+            for candidate in store.linked(link):
+                if candidate in tried or candidate.last is None:
+                    continue
+                tried.add(candidate)
+                oldest_first = dialogue.read(age + COMPARED_MESSAGES)[::-1]
+                strength = match_strength(candidate.last, oldest_first, prompt.system_digest)
+                earlier = candidate.before_last  # the last call may have been a side call
+                if strength is None and earlier and not _is_only_a_greeting(earlier):
+                    strength = match_strength(earlier, oldest_first, prompt.system_digest)
+                if strength and (best_strength is None or strength > best_strength):
+                    best = candidate
+                    best_strength = strength
+                    is_tie = False
+                elif strength and strength == best_strength:
+                    is_tie = not strength.follows_exactly  # of chats that are equal so far, any will do
+        if best and recent[age].kind == REPLY:
+            break
+    return None if is_tie else best
+
+
+class _RecentDialogue:
+    """A prompt's dialogue, newest first. It is parsed only as far back as it is needed."""
+
+    def __init__(self, prompt: Prompt) -> None:
+        self._unread = prompt.dialogue_newest_first()
+        self._read: list[ParsedMessage] = []
+
+    def read(self, at_least: int) -> list[ParsedMessage]:
+        self._read += islice(self._unread, max(at_least - len(self._read), 0))
+        return self._read
+
+
+def _links_at(newest_first: Sequence[ParsedMessage], age: int) -> list[int]:
+    """The links that a conversation would have if its last call had ended at this message."""
+    links = []
+    if age == 0:  # a retry
+        links.append(_ending(newest_first, 0))
+    parsed = newest_first[age]
+    if parsed.kind != REPLY:
+        return links
+    links += [parsed.key, _ending(newest_first, age + 1)]
+    if age < _ALWAYS_SEARCHED_MESSAGES or len(parsed.message.text) < _MAX_SEARCHED_CHARS:
+        links += phrases_of_reply([parsed.message])[-1:]
+    return links
+
+
+def _ending(newest_first: Sequence[ParsedMessage], age: int) -> int:
+    return hash(tuple([parsed.key for parsed in newest_first[age : age + _ENDING_KEYS]]))
+
+
+# The strongest evidence is first.
+_SEARCHES: tuple[Callable[[Store, Prompt], Conversation | None], ...] = (
+    _by_extension,
+    _by_dialogue,
+    find_by_quotes,
+)

@@ -1,0 +1,61 @@
+"""What a side call wrote and a later prompt holds is a summary, in any role and under any heading."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from histwatch._follow.callers import Caller
+from histwatch._follow.quotes import is_held, phrases_in, phrases_in_system_prompt
+from histwatch._follow.snapshot import MessageSnapshot
+from histwatch._follow.stored_reply import ReplySnapshot
+from histwatch._prompt.message import CONTEXT, REPLY, USER
+from histwatch._prompt.prompt import Prompt
+
+OPENING_MESSAGES = 10  # a summary stands among the first messages
+
+
+@dataclass(slots=True)
+class SideReply:
+    caller: Caller
+    question: int  # the key of the last user message of its prompt
+    reply: ReplySnapshot  # it has keys
+
+
+def mark_summaries(
+    messages: list[MessageSnapshot],
+    prompt: Prompt,
+    sent_before: Collection[int],
+    written: Sequence[SideReply],
+) -> None:
+    """Change the new messages that hold a side call's reply from dialogue to summary."""
+    for position, message in enumerate(messages[:-1][:OPENING_MESSAGES]):
+        if message.kind not in (USER, REPLY) or message.fingerprint in sent_before:
+            continue
+        phrases = set(phrases_in(prompt.at(position).message.text))
+        previous = messages[position - 1].key if position else None
+        # A reply that comes back after its question is history, whatever we took its call for.
+        if any(is_held(side.reply.phrases, phrases) and side.question != previous for side in written):
+            message.kind = CONTEXT
+            message.counts = replace(message.counts, summary=message.counts.summary + message.counts.said)
+
+
+def system_prompt_holds(prompt: Prompt, written: Sequence[SideReply]) -> bool:
+    if not written:
+        return False
+    phrases = phrases_in_system_prompt(prompt)
+    return any(is_held(side.reply.phrases, phrases) for side in written)
+
+
+def opening_phrases(prompt: Prompt) -> list[int]:
+    """The phrases of the places where a summary can stand, in their order."""
+    phrases = phrases_in_system_prompt(prompt)
+    for position in range(min(len(prompt.items), OPENING_MESSAGES)):
+        phrases += phrases_in(prompt.at(position).message.text)
+    return phrases
+
+
+def phrases_under_summary_headings(prompt: Prompt) -> set[int]:
+    texts = [(message.text, prompt.splitter.split(message.text, "system")) for message in prompt.system]
+    for position in range(min(len(prompt.items), OPENING_MESSAGES)):
+        texts.append((prompt.at(position).message.text, prompt.at(position).sections))
+    summaries = [text[s.start : s.end] for text, sections in texts for s in sections if s.kind == "summary"]
+    return set(phrases_in("\n".join(summaries)))

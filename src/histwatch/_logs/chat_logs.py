@@ -1,0 +1,157 @@
+"""Turns lists of messages into the calls that made them.
+
+A list is a transcript, in which each reply was a call, or one request of many, as a proxy logs them.
+Only the other lists show which, so all are kept until the last file is read.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from histwatch._formats import read_history
+from histwatch._formats.values import UNKNOWN_MODEL
+from histwatch._logs.analysis import Analysis
+from histwatch._logs.continuations import Dialogue, Link, ReplyRun, links_between
+from histwatch._logs.logged import LoggedCall
+from histwatch._logs.options import Options, Warn
+from histwatch._model import Message, Reply, Request
+from histwatch._record import CallRecord
+from histwatch._report import wording
+
+# Of the logs that have a history, this share must continue another for all to be taken as requests.
+# In a proxy's log nearly all do. Among transcripts a few may seem to, through a reply that many chats have.
+_MIN_CONTINUING_SHARE = 1 / 3
+
+
+@dataclass(slots=True, eq=False)
+class ChatLog:
+    request: Request
+    id: str | None = None  # of the conversation, or of only this request
+    conversation: str | None = None  # an id that is surely the conversation's
+    response: Reply | None = None  # logged beside the messages, which are then surely one request
+    usage: Mapping[int, Reply] = field(default_factory=dict)  # by the position of a reply in the messages
+    started_ns: int = 0
+    duration_ns: int = 0
+
+
+def request_of(body: Mapping[str, Any]) -> Request:
+    """A ValueError says why this is no request."""
+    # The formats pass over a value of the wrong type, which here would give a wrong size.
+    if not isinstance(body.get("model"), str | None):
+        raise ValueError('"model" must be text')
+    if not isinstance(body.get("tools"), list | None):
+        raise ValueError('"tools" must be a list')
+    request = read_history(body)
+    if not request.items:
+        raise ValueError('"messages" must be a list of at least one message')
+    return request
+
+
+class ChatLogs:
+    """The logs of one report."""
+
+    def __init__(self, analysis: Analysis, options: Options) -> None:
+        self._analysis = analysis
+        self._default_model = options.model
+        self._logs: list[ChatLog] = []
+        self._dialogues: dict[ChatLog, Dialogue] = {}
+        self._items: dict[tuple[str, int], tuple[Any, Message]] = {}
+        self._tools: dict[int, Sequence[Any]] = {}
+        self._name_uses: Counter[str] = Counter()
+
+    def request_of(self, body: Mapping[str, Any], model: str | None = None) -> Request:
+        """The model can decide the format, so it is needed first. `model` is for a body that names none."""
+        return request_of({**body, "model": body.get("model") or model or self._default_model})
+
+    def add(self, log: ChatLog) -> None:
+        # A proxy logs each message again with every request. Keeping it once saves most of the memory.
+        request = log.request
+        known = [self._known(item, request) for item in request.items]
+        request.items = [item for item, _ in known]
+        request.tools = self._tools.setdefault(hash(json.dumps(request.tools)), request.tools)
+        self._logs.append(log)
+        self._dialogues[log] = Dialogue([message for _, message in known], log.response is not None)
+
+    def _known(self, item: Any, request: Request) -> tuple[Any, Message]:
+        key = (request.api, hash(repr(item)))
+        if key not in self._items:
+            self._items[key] = (item, request.parse(item))
+        return self._items[key]
+
+    def calls(self, warn: Warn) -> Iterator[CallRecord]:
+        logs = sorted(self._logs, key=lambda log: log.started_ns)
+        id_uses = Counter(log.id for log in logs)
+        ids = [log.conversation or (log.id if id_uses[log.id] > 1 else None) for log in logs]
+        dialogues = [self._dialogues[log] for log in logs]
+
+        links = links_between(dialogues, ids)
+        with_history = sum(dialogue.has_history for dialogue in dialogues)
+        are_requests = bool(links) and len(links) >= _MIN_CONTINUING_SHARE * with_history
+        continued_ids = {ids[later] for later in links} - {None}
+        if not are_requests:
+            links = {later: link for later, link in links.items() if ids[later]}
+        # The next request has the reply that this one got.
+        replies = {link.earlier: link.reply.messages for link in links.values()}
+
+        requests: dict[int, LoggedCall] = {}
+        transcripts: dict[int, list[LoggedCall]] = {}  # by the position of the latest log of each
+        for position, log in enumerate(logs):
+            dialogue = dialogues[position]
+            link = links.get(position)
+            is_request = are_requests or ids[position] in continued_ids
+            if log.response or (is_request and not dialogue.is_answered):
+                requests[position] = _one_call(log, ids[position], replies.get(position, ()))
+                requests[position].follows = requests.get(link.earlier) if link else None
+                continue
+            earlier = transcripts.pop(link.earlier, None) if link else None
+            if earlier:
+                earlier += _calls_in(log, earlier[0].conversation, _replies_after(link, dialogue))
+                transcripts[position] = earlier
+            else:
+                name = self._name(log.conversation or log.id, warn)
+                transcripts[position] = _calls_in(log, name, dialogue.answers)
+
+        for calls in transcripts.values():
+            yield from self._analysis.of_transcript(calls)
+        yield from self._analysis.of_requests(requests.values())
+
+    def _name(self, given: str | None, warn: Warn) -> str:
+        numbered = self._analysis.new_name()  # so that chat-3 is the third, whichever others have ids
+        name = given or numbered
+        self._name_uses[name] += 1
+        uses = self._name_uses[name]
+        if uses == 1:
+            return name
+        if uses == 2:
+            warn(f"several logs have the id {wording.name(name)}; each is shown as its own conversation")
+        return f"{name} ({uses})"
+
+
+def _one_call(log: ChatLog, conversation: str | None, reply_seen_later: tuple[Message, ...]) -> LoggedCall:
+    reply = log.response or log.usage.get(len(log.request.items)) or Reply()
+    if not reply.messages and not reply.error:
+        reply = replace(reply, messages=reply_seen_later)
+    return LoggedCall(
+        log.request, reply, conversation=conversation, started_ns=log.started_ns, duration_ns=log.duration_ns
+    )
+
+
+def _replies_after(link: Link | None, dialogue: Dialogue) -> list[ReplyRun]:
+    return [reply for reply in dialogue.answers if link is None or reply.start > link.reply.start]
+
+
+def _calls_in(log: ChatLog, name: str | None, replies: Sequence[ReplyRun]) -> list[LoggedCall]:
+    """One call for each reply. Messages after the last reply were sent only if there is no reply at all."""
+    whole = log.request
+    if not replies:
+        return [LoggedCall(whole, conversation=name, side=False)]
+    calls = []
+    for reply in replies:
+        usage = log.usage.get(reply.start) or Reply()
+        request = replace(whole, items=whole.items[: reply.start], model=usage.model or whole.model)
+        model = None if request.model == UNKNOWN_MODEL else request.model
+        answer = replace(usage, messages=reply.messages)
+        calls.append(LoggedCall(request, answer, model, conversation=name, side=False))
+    return calls

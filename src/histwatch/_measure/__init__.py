@@ -1,0 +1,1 @@
+"""How big a prompt is, and where the conversation is heading."""

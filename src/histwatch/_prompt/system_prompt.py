@@ -1,0 +1,118 @@
+"""The system messages that open a prompt, as hashes and counts."""
+
+import re
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from histwatch._cache import Cache
+from histwatch._model import Message
+from histwatch._prompt.counts import Counts, add_up, count
+from histwatch._prompt.marks import Marks
+from histwatch._prompt.message import parse, text_outside
+from histwatch._prompt.prompt import Prompt
+from histwatch._prompt.sections import Splitter
+from histwatch._tokens.counter import Counter
+
+SENTENCE_END = re.compile(r"\n|(?<=[.!?]) |(?<=[。！？])")
+
+_MAX_CACHED = 256
+
+# No more than this is compared with the last call's system prompt.
+_MAX_LINES = 2_000
+_MAX_CHARS = 200_000
+
+_LONG_LINE_CHARS = 200
+_OPENING_CHARS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class SystemPrompt:
+    digest: int
+    counts: Counts
+    line_hashes: Sequence[int]
+    instruction_hashes: Sequence[int]  # of the lines once their state, memory and documents are cut out
+    opening: int  # a hash of its first words
+    summary: int  # a hash of the summaries in it; 0 if there is none
+    marks_version: int  # of the marks with which it was counted
+
+    @property
+    def lasting_tokens(self) -> int:
+        """Without the documents, which are replaced on every turn."""
+        return self.counts.tokens - self.counts.retrieval
+
+
+class SystemPrompts:
+    """Reads each system prompt once, because most conversations have the same one."""
+
+    def __init__(self, marks: Marks) -> None:
+        self._marks = marks
+        self._cache: Cache[tuple[int, Counter], SystemPrompt] = Cache(_MAX_CACHED)
+
+    def read(self, prompt: Prompt, known: SystemPrompt | None = None) -> SystemPrompt:
+        """`known` is an earlier reading of the same text by the same counter, if the caller has one."""
+        version = self._marks.version
+        if known and known.marks_version == version:
+            return known
+        key = (prompt.system_digest, prompt.counter)
+        known = self._cache.get(key) or known
+        if known and known.marks_version == version:
+            return known
+
+        system = _read(prompt, version)
+        if known and known.counts.system < system.counts.system:
+            # A mark has expired, but the text that it named is still state, memory or documents.
+            system = replace(known, marks_version=version)
+        self._cache.put(key, system)
+        return system
+
+
+def _read(prompt: Prompt, marks_version: int) -> SystemPrompt:
+    messages = [parse(message, prompt.splitter) for message in prompt.system]
+    summaries = [
+        parsed.message.text[section.start : section.end]
+        for parsed in messages
+        for section in parsed.sections
+        if section.kind == "summary"
+    ]
+    lines = lines_of(whole_text(prompt.system))
+    line_hashes = compact(map(hash, lines))
+    instruction_hashes = line_hashes
+    if any(parsed.sections for parsed in messages):
+        instruction_hashes = compact(map(hash, lines_of(instructions_in(prompt.system, prompt.splitter))))
+    return SystemPrompt(
+        digest=prompt.system_digest,
+        counts=add_up(count(parsed, prompt.counter) for parsed in messages),
+        line_hashes=line_hashes,
+        instruction_hashes=instruction_hashes,
+        opening=hash(lines[0][:_OPENING_CHARS]) if lines else 0,
+        summary=hash(tuple(summaries)) if summaries else 0,
+        marks_version=marks_version,
+    )
+
+
+def compact(hashes: Iterable[int]) -> Sequence[int]:
+    """Each hash takes 8 bytes here, and 44 in a tuple."""
+    return array("q", hashes)
+
+
+def whole_text(messages: Sequence[Message]) -> str:
+    return "\n".join([message.text for message in messages])
+
+
+def instructions_in(messages: Sequence[Message], splitter: Splitter) -> str:
+    """The instructions alone, without the state, memory and documents among them."""
+    texts = [text_outside(message.text, splitter.split(message.text, "system")) for message in messages]
+    return "\n".join(texts)
+
+
+def lines_of(text: str) -> list[str]:
+    """A long paragraph is split into sentences, so that a clock in it does not make all of it state."""
+    lines: list[str] = []
+    for line in text[:_MAX_CHARS].split("\n", _MAX_LINES):
+        if len(line) > _LONG_LINE_CHARS:
+            lines += SENTENCE_END.split(line, _MAX_LINES)
+        else:
+            lines.append(line)
+    stripped = map(str.strip, lines[: 2 * _MAX_LINES])
+    return [line for line in stripped if line]
