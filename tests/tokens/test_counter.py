@@ -2,6 +2,8 @@ import enum
 import gzip
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -232,3 +234,23 @@ def test_a_count_made_after_the_time_limit_is_a_guess_and_is_not_remembered():
         assert counter.guesses_schemas(request)
     assert not counter.guesses_message(message)
     assert not counter.guesses_schemas(request)
+
+
+def test_counters_that_count_differently_have_different_names():
+    counters = [
+        counter_for("gpt-4o", "chat"),
+        counter_for("gpt-4o", "chat", "estimate"),
+        counter_for("gpt-4o", "responses"),
+        counter_for("gpt-4o-mini", "chat"),  # It pays more for an image.
+        counter_for("gpt-5", "chat"),
+        counter_for("qwen3", "chat"),  # It is not shown its earlier reasoning.
+        counter_for("llama3", "chat"),
+    ]
+    assert len({counter.name for counter in counters}) == len(counters)
+    assert counter_for("gpt-4o", "chat").name == counter_for("gpt-4.1", "chat").name
+
+
+def test_a_counter_has_the_same_name_in_another_process():
+    program = "from histwatch._tokens.counter import *; print(counter_for('gpt-4o', 'chat', 'estimate').name)"
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed.strip() == counter_for("gpt-4o", "chat", "estimate").name

@@ -3,11 +3,12 @@
 import json
 import marshal
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import lru_cache
 from typing import Any
 
 from histwatch._cache import Cache
+from histwatch._hashing import value_hash
 from histwatch._model import Api, Message, Request, ToolCall
 from histwatch._tokens import schemas, time_limit, vocabulary
 from histwatch._tokens.estimate import estimate
@@ -41,14 +42,18 @@ class _Model:
 class Counter:
     """Counts for one model on one API. Get it from `counter_for`."""
 
-    def __init__(self, model: _Model, api: Api, encode: vocabulary.Encode | None, exact: bool) -> None:
+    def __init__(
+        self, model: _Model, api: Api, source: str, encode: vocabulary.Encode | None, exact: bool
+    ) -> None:
         self.exact = exact  # the model's own vocabulary and rules
         self.has_vocabulary = encode is not None
         self.text = _text_counter(encode).count
         self._drops_reasoning = model.drops_reasoning
         family = family_of(model.name, api)
         self._rules = family.rules[api] if family else PLAIN
-        self._image_rule = image_rule(model.name)
+        image_models, self._image_rule = image_rule(model.name)
+        rule_set = value_hash((astuple(self._rules), image_models, model.drops_reasoning, exact))
+        self.name = f"{source}/{rule_set:x}"  # Counters of one name count alike, in every process.
         self._schema_sizes: Cache[int, _SchemaSize] = Cache(_MAX_REMEMBERED_SCHEMAS)  # by hash
 
     def message(self, message: Message) -> int:
@@ -177,12 +182,13 @@ class Counter:
 def counter_for(model: str, api: Api, tokenizer: str = "auto") -> Counter:
     """Never waits. Until a model's vocabulary is loaded, a counter with o200k or the estimate stands in."""
     known = _model(model, api)
-    if tokenizer != "auto":
-        return _counter(known, api, None, exact=False)
-    encode = vocabulary.get(known.vocabulary or vocabulary.O200K)
-    if encode is None:
-        return _counter(known, api, vocabulary.loaded(vocabulary.O200K), exact=False)
-    return _counter(known, api, encode, exact=known.vocabulary is not None)
+    if tokenizer == "auto":
+        wanted = known.vocabulary or vocabulary.O200K
+        if encode := vocabulary.get(wanted):
+            return _counter(known, api, wanted, encode, known.vocabulary is not None)
+        if encode := vocabulary.loaded(vocabulary.O200K):
+            return _counter(known, api, vocabulary.O200K, encode, False)
+    return _counter(known, api, "estimate", None, False)
 
 
 def count_request(request: Request, counter: Counter) -> int:

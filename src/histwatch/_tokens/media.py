@@ -74,9 +74,12 @@ _IMAGE_RULES: tuple[tuple[str, ImageRule], ...] = (
 )
 
 
-def image_rule(name: str) -> ImageRule:
-    """For a bare model name. Other makers' models get Anthropic's rule."""
-    return next((rule for pattern, rule in _IMAGE_RULES if re.match(pattern, name)), _area)
+def image_rule(name: str) -> tuple[str, ImageRule]:
+    """The pattern that a bare model name matches, and its rule. Other makers' models get Anthropic's rule."""
+    for pattern, rule in _IMAGE_RULES:
+        if re.match(pattern, name):
+            return pattern, rule
+    return "", _area
 
 
 def media_tokens(media: Media, rule: ImageRule) -> int:
