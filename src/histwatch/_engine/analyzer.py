@@ -1,7 +1,6 @@
 """Take one call through the analysis, and keep what its conversation's next call will need."""
 
 import os
-from collections.abc import Mapping
 from dataclasses import replace
 
 from histwatch import _findings as findings
@@ -140,17 +139,20 @@ class Analyzer:
             refused=call.reply.overflow, near_limit=record.status == "near_limit", climbs=call.outlook.climbs
         )
 
-        record.findings, memory = findings.check_all(call, conversation.raised_findings)
-        conversation.raised_findings += tuple([finding.code for finding in record.findings if finding.first])
+        remembered = call.before.remembered if call.before else findings.NOTHING_REMEMBERED
+        if conversation.remembered and conversation.remembered is not remembered:
+            remembered = conversation.remembered.back_to(remembered)
+        record.findings, remembered = findings.check_all(call, remembered)
+        conversation.remembered = remembered
         if call.scope.facts:
-            record.facts = findings.facts_in_prompt(call.scope.facts, memory)
+            record.facts = findings.facts_in_prompt(call.scope.facts, remembered)
 
         # A stream that the app left unread can end after later calls, and must not take their place.
         if call.before and record.started_ns < call.before.started_ns:
             return
         note_cut(call, call.cut is not None)
         conversation.before_last = _call_to_go_back_to(conversation, call)
-        conversation.last = _as_last_call(call, record, memory, question)
+        conversation.last = _as_last_call(call, record, remembered, question)
         conversation.side_snapshot = EMPTY
         self._store.save(conversation, linking.all_links(conversation))
 
@@ -233,7 +235,7 @@ def _has_history(call: MainCall) -> bool:
 
 
 def _as_last_call(
-    call: MainCall, record: CallRecord, finding_memory: Mapping[str, object], question: int | None
+    call: MainCall, record: CallRecord, remembered: findings.Remembered, question: int | None
 ) -> LastCall:
     request = call.prompt.request
     before = call.before
@@ -263,5 +265,5 @@ def _as_last_call(
         size=call.size,
         largest=record.largest,
         trend=call.trend,
-        finding_memory=finding_memory,
+        remembered=remembered,
     )

@@ -1,24 +1,29 @@
 """What is wrong with a conversation? Each other file here defines one kind of finding, as KIND."""
 
 import importlib
-from collections.abc import Collection, Mapping
-from typing import Any, cast
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
 
 from histwatch._discovery import modules_in
 from histwatch._findings._kind import Evidence, FindingKind, Need
 from histwatch._findings.cache_busting import MIN_CACHED_TOKENS
-from histwatch._findings.dropped_facts import facts_in_prompt
+from histwatch._findings.dropped_facts import DroppedFacts, facts_held
 from histwatch._measure.main_call import MainCall
 from histwatch._record import Finding
 
 __all__ = [
     "KINDS",
     "MIN_CACHED_TOKENS",
+    "NOTHING_REMEMBERED",
     "FindingKind",
     "Need",
+    "Remembered",
     "check_all",
     "comes_first",
     "facts_in_prompt",
+    "restored",
     "urgency",
 ]
 
@@ -33,9 +38,22 @@ KINDS: Mapping[str, FindingKind[Any]] = _discover()  # by code, the most urgent 
 _LEAST_URGENT = 1_000
 _WASTE_URGENCY = 300
 
-# Beside each kind's own memory, a conversation keeps the tokens wasted so far, by code and topic.
-_WASTE = "wasted tokens"
-_Waste = Mapping[tuple[str, str | None], int]
+
+class Remembered(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """All that the findings keep from one call of a conversation to the next. It holds no prompt text."""
+
+    raised: tuple[str, ...] = ()  # the codes so far
+    memories: dict[str, Any] = {}  # by code; each is of its kind's `memory_type`
+    wasted: dict[str, int] = {}  # the tokens so far, by code and topic
+
+    def back_to(self, earlier: "Remembered") -> "Remembered":
+        """Take back the calls since `earlier`. Their findings were sent, so their codes stay raised."""
+        if earlier.raised == self.raised:
+            return earlier
+        return Remembered(self.raised, earlier.memories, earlier.wasted)
+
+
+NOTHING_REMEMBERED = Remembered()
 
 
 def urgency(code: str) -> int:
@@ -48,28 +66,37 @@ def comes_first(code: str) -> bool:
     return urgency(code) < _WASTE_URGENCY
 
 
-def check_all(
-    call: MainCall, raised_before: Collection[str]
-) -> tuple[tuple[Finding, ...], dict[str, object]]:
-    """The findings of a call, the most urgent first, and what each kind remembers for the next call."""
-    remembered = call.before.finding_memory if call.before else {}
-    memories: dict[str, object] = {}
-    wasted = dict(cast(_Waste, remembered.get(_WASTE, ())))
+def check_all(call: MainCall, remembered: Remembered) -> tuple[tuple[Finding, ...], Remembered]:
+    """The findings of a call, the most urgent first, and what to remember for the next call."""
+    memories = {}
+    wasted = dict(remembered.wasted)
+    raised = remembered.raised
     found: list[Finding] = []
     for code, kind in KINDS.items():
-        memory = kind.remember(call, remembered.get(code))
+        memory = kind.remember(call, remembered.memories.get(code))
         if memory:
             memories[code] = memory
         for evidence in kind.check(call, memory):
-            problem = (code, evidence.topic)
+            problem = f"{code} {evidence.topic}" if evidence.topic else code
             if evidence.wasted_tokens is not None:
                 is_billed = call.reply.error is None
                 wasted[problem] = wasted.get(problem, 0) + (evidence.wasted_tokens if is_billed else 0)
-            is_first = code not in raised_before and all(finding.code != code for finding in found)
+            is_first = code not in raised
+            if is_first:
+                raised += (code,)
             found.append(_finding(kind, evidence, is_first, wasted.get(problem)))
-    if wasted:
-        memories[_WASTE] = wasted
-    return tuple(found), memories
+    return tuple(found), Remembered(raised, memories, wasted)
+
+
+def restored(plain: object) -> Remembered:
+    """A `Remembered` with typed memories, from what msgpack gave back. It may raise ValidationError."""
+    read = msgspec.convert(plain, Remembered)
+    memories = {
+        code: msgspec.convert(memory, KINDS[code].memory_type)
+        for code, memory in read.memories.items()
+        if code in KINDS  # a later release may have written it
+    }
+    return Remembered(read.raised, memories, read.wasted)
 
 
 def _finding(kind: FindingKind[Any], evidence: Evidence, first: bool, wasted_so_far: int | None) -> Finding:
@@ -84,3 +111,8 @@ def _finding(kind: FindingKind[Any], evidence: Evidence, first: bool, wasted_so_
         wasted_tokens=evidence.wasted_tokens,
         wasted_so_far=wasted_so_far,
     )
+
+
+def facts_in_prompt(declared: Mapping[str, str], remembered: Remembered) -> dict[str, int]:
+    """By name, 1 or 0. `remembered` is what `check_all` has just returned."""
+    return facts_held(declared, remembered.memories.get(DroppedFacts.code))

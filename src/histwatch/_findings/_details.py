@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+from histwatch._hashing import text_hash
+
 _MAX_WORD_CHARS = 100
 
 _WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9_@.+-]{4,}")
@@ -40,7 +42,7 @@ def details_in(text: str) -> Iterator[int]:
     """A hash of each, which is the same for its usual spellings."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text)  # Chinese keyboards also type wide digits and letters
-        yield from map(hash, _CHINESE_STREET.findall(text))
+        yield from map(text_hash, _CHINESE_STREET.findall(text))
         text = _SPOKEN_NUMBER.sub(lambda number: number[0].translate(_AS_DIGITS), text)
     if not any(map(text.__contains__, "0123456789@")):  # this is several times quicker than the patterns
         return
@@ -50,8 +52,8 @@ def details_in(text: str) -> Iterator[int]:
         if word.isalpha() or not _DETAIL.fullmatch(word) or _OFTEN_REWORDED.fullmatch(word):
             continue
         if not _is_amount(word, match):
-            yield hash(word.lower())
-    yield from map(hash, _STREET.findall(text))
+            yield text_hash(word.lower())
+    yield from map(text_hash, _STREET.findall(text))
 
 
 def _is_amount(word: str, match: re.Match[str]) -> bool:

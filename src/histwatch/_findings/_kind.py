@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar, get_args
 
 from histwatch._measure.main_call import MainCall
 from histwatch._record import CallRecord
@@ -40,6 +40,11 @@ class FindingKind(ABC, Generic[Memory]):
     ends_when_bounded: ClassVar[bool] = False  # a later compaction shows that it was no problem
     shown_by: ClassVar[ShownBy] = "one call"
     loses_cache: ClassVar[bool] = False  # its wasted tokens are needed, but the cache could have served them
+
+    @property
+    def memory_type(self) -> Any:
+        """As the class declares it, with `FindingKind[...]`."""
+        return get_args(type(self).__orig_bases__[0])[0]  # type: ignore[attr-defined]
 
     def title_at(self, call: CallRecord) -> str:
         return self.title

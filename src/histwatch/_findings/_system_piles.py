@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from histwatch._hashing import text_hash, value_hash
 from histwatch._measure.main_call import MainCall
 from histwatch._prompt.repeated_block import is_heading
 
@@ -40,8 +41,8 @@ def follow_system_piles(call: MainCall, piles: SystemPiles) -> SystemPiles:
     followed = {}
     for heading, first_lines in _blocks_by_heading(call).items():
         before = piles.get(heading)
-        pile = SystemPile(len(first_lines), hash(tuple(first_lines)))
-        if before is None or hash(tuple(first_lines[: before.copies])) != before.start:
+        pile = SystemPile(len(first_lines), value_hash(first_lines))
+        if before is None or value_hash(first_lines[: before.copies]) != before.start:
             followed[heading] = pile
         elif pile.copies == before.copies:
             followed[heading] = before
@@ -59,6 +60,6 @@ def _blocks_by_heading(call: MainCall) -> dict[int, list[str]]:
         heading = None
         for line in filter(None, map(str.strip, message.text.splitlines())):
             if heading:
-                blocks[hash(heading)].append(line)
+                blocks[text_hash(heading)].append(line)
             heading = line if is_heading(line) else None
     return {heading: lines for heading, lines in blocks.items() if len(lines) > 1}

@@ -7,6 +7,7 @@ from itertools import chain, islice
 
 from histwatch._findings._details import details_in
 from histwatch._findings._kind import Evidence, FindingKind, counted, this_turn
+from histwatch._hashing import value_hash
 from histwatch._measure.main_call import MainCall
 from histwatch._model import Message
 from histwatch._prompt.message import USER, english_length
@@ -74,11 +75,9 @@ class DroppedFacts(FindingKind[_Followed]):
             )
 
 
-def facts_in_prompt(declared: Mapping[str, str], memories: Mapping[str, object]) -> dict[str, int]:
-    """By name, 1 or 0. `memories` is what every kind of finding remembers after the call."""
-    followed = memories.get(DroppedFacts.code)
-    holders = followed.facts if isinstance(followed, _Followed) else {}
-    return {name: int(holders.get(hash((name, text))) is not None) for name, text in declared.items()}
+def facts_held(declared: Mapping[str, str], followed: _Followed | None) -> dict[str, int]:
+    holders = followed.facts if followed else {}
+    return {name: int(holders.get(value_hash((name, text))) is not None) for name, text in declared.items()}
 
 
 def _has_hidden_summary(call: MainCall) -> bool:
@@ -123,7 +122,7 @@ def _follow_facts(
     holders = {}
     lost = []
     for name, text in declared.items():
-        key = hash((name, text))
+        key = value_hash((name, text))
         holder = before.get(key)
         if holder is None:
             searched = _all_messages(call) if is_edited or key not in before else _added_messages(call)

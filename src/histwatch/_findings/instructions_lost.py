@@ -19,12 +19,9 @@ class _Loss:
     is_sure: bool = True
 
 
-class _SentBeside:
-    """So far the instructions were always sent beside the messages, where the provider does not keep them."""
-
-
-_SENT_BESIDE = _SentBeside()
-_Memory = _Loss | _SentBeside
+# So far the instructions were always sent beside the messages, where the provider does not keep them.
+_SENT_BESIDE = True
+_Memory = _Loss | bool
 
 
 class InstructionsLost(FindingKind[_Memory]):

@@ -1,7 +1,7 @@
 """All that is kept of a conversation from one main call to the next."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from histwatch._follow.callers import Caller
 from histwatch._follow.quotes import Exchanges
@@ -52,7 +52,7 @@ class LastCall:
     size: Size
     largest: tuple[Block, ...]
     trend: Trend
-    finding_memory: Mapping[str, object]  # by finding code
+    remembered: Any  # by the findings, after this call
 
     @property
     def system_digest(self) -> int:

@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import Any
 
 from histwatch._follow.callers import Caller
 from histwatch._follow.last_call import LastCall
@@ -27,7 +28,7 @@ class Conversation:
     curve: str | None = None  # names an agent that has a history of its own; None for the main one
     last: LastCall | None = None  # None until its first main call
     before_last: LastCall | None = None  # kept while the last call may still prove to be a side call
-    raised_findings: tuple[str, ...] = ()
+    remembered: Any = None  # by the findings, after the newest call, even one that was taken back
 
     # What is known of its side calls.
     side_callers: tuple[Caller, ...] = ()  # since the chat last went on
