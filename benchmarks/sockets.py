@@ -17,8 +17,8 @@ from types import SimpleNamespace
 from opentelemetry.sdk.trace import TracerProvider
 
 import histwatch
-from histwatch._integrations import socket_calls
-from histwatch._integrations.clients import aiohttp_websockets, websocket_client, websockets
+from histwatch._capture import socket_calls
+from histwatch._capture.transports import aiohttp_websockets, websocket_client, websockets
 
 TARGET_US = 2
 FRAMES = 5_000

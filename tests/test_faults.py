@@ -19,7 +19,7 @@ from support.transport import Provider, chat_reply
 STAGES = [
     "_formats.chat:Chat.parse_request",
     "_formats.chat:Chat.parse_reply",
-    "_integrations.providers:of_client",
+    "_capture.providers:of_client",
     "_scope:current",
     "_engine.analyzer:counter_for",
     "_follow.linking:find",

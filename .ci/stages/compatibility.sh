@@ -17,7 +17,7 @@ find_python() {
 
 # Tests that need a package which an environment lacks are left out. The slow ones have stages of their own.
 unset HISTWATCH_TEST_REQUIRE
-quick=(-q -p no:cacheprovider --ignore tests/e2e --ignore tests/frameworks)
+quick=(-q -p no:cacheprovider --ignore tests/e2e --ignore tests/capture/frameworks)
 export TIKTOKEN_CACHE_DIR="$(echo "$PWD"/.venv/lib/*/site-packages/llama_index/core/_static/tiktoken_cache)"
 
 oldest() {

@@ -2,7 +2,7 @@
 # Each framework's real package against the stand-in model. CrewAI needs an older openai, so it lives apart.
 set -euo pipefail
 cache="${HISTWATCH_CI_CACHE:-$HOME/.cache/histwatch-ci}"
-requirements=tests/frameworks/requirements
+requirements=tests/capture/frameworks/requirements
 
 # The frameworks are pinned, and the date holds still what they depend on. Move it when a pin moves.
 install() {
@@ -33,8 +33,8 @@ check() {
 second_half() {
   local status=0
   install crewai "$requirements/crewai.txt"
-  check crewai tests/frameworks/test_{crewai,import_order}.py || status=1
-  check main tests/frameworks/test_import_order.py || status=1
+  check crewai tests/capture/frameworks/test_{crewai,import_order}.py || status=1
+  check main tests/capture/frameworks/test_import_order.py || status=1
   return "$status"
 }
 output=$(mktemp)
@@ -42,7 +42,7 @@ trap 'rm -f "$output"' EXIT
 second_half >"$output" 2>&1 &
 
 status=0
-check main tests/frameworks --ignore=tests/frameworks/test_{crewai,import_order}.py || status=1
+check main tests/capture/frameworks --ignore=tests/capture/frameworks/test_{crewai,import_order}.py || status=1
 wait $! || status=1
 cat "$output"
 exit "$status"

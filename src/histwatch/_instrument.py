@@ -9,7 +9,7 @@ from typing import Any, Literal
 from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import TracerProvider
 
-from histwatch import _guard, _integrations, _termination
+from histwatch import _capture, _guard, _termination
 from histwatch._capture import call, site
 from histwatch._engine import runtime as _runtime
 from histwatch._model import MarkKind
@@ -92,7 +92,7 @@ def instrument(
         runtime.start(settings, tracer_provider, meter_provider)
         with _guard.Guard("finding the app's code"):
             site.note_the_app()
-        _integrations.install(settings.disable)
+        _capture.install(settings.disable)
 
 
 def flush(timeout: float = 10.0) -> bool:
@@ -109,7 +109,7 @@ def flush(timeout: float = 10.0) -> bool:
 
 
 def check_disabled(names: Collection[str]) -> None:
-    known = sorted([_termination.NAME, *(integration.name for integration in _integrations.integrations())])
+    known = sorted([_termination.NAME, *(integration.name for integration in _capture.integrations())])
     for name in names:
         if name not in known:
             raise ValueError(
@@ -126,7 +126,7 @@ def _check_provider(name: str, provider: object, method: str) -> None:
 def uninstrument() -> None:
     """Remove histwatch's own patches, flush what it exports itself, and forget conversations and marks."""
     with _lock:
-        _integrations.uninstall()
+        _capture.uninstall()
         call.finish_waiting_calls()
         _runtime.current().stop()
         _guard.reset()
@@ -147,7 +147,7 @@ def isolated(listener: _runtime.Listener) -> Iterator[None]:
     finally:
         if was_running:
             # The block may have called uninstrument().
-            _integrations.install(_runtime.current().settings.disable)
+            _capture.install(_runtime.current().settings.disable)
         else:
             uninstrument()
 

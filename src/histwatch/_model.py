@@ -40,6 +40,7 @@ class ToolCall:
     name: str
     arguments: str
     is_async: bool = False  # the model goes on without the result, so a history may lack it
+    is_providers: bool = field(default=False, compare=False)  # the provider defined the tool, and named it
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +71,7 @@ class Message:
     # Apps often leave these two out when they send a reply back, so they are counted but not compared.
     reasoning: str = field(default="", compare=False)  # in plain text, such as `reasoning_content`
     other_text: str = field(default="", compare=False)  # of a hosted tool's work, or of an unknown block
+    offered_tools: tuple[str, ...] = field(default=(), compare=False)  # names, as in an MCP server's listing
 
 
 @dataclass(slots=True)

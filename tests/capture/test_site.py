@@ -9,7 +9,7 @@ import pytest
 
 from histwatch import _scope
 from histwatch._capture import site
-from histwatch._integrations.scoping import as_entry
+from histwatch._capture.scoping import as_entry
 from histwatch._model import Scope
 
 INSTALLED = "/venv/lib/python3.12/site-packages"

@@ -3,10 +3,10 @@ import os
 
 import pytest
 
-from histwatch import _integrations
+from histwatch import _capture
+from histwatch._capture import Integration, Patch, patching, reach
+from histwatch._capture.clients import openai
 from histwatch._cli import main
-from histwatch._integrations import Integration, Patch, patching, reach
-from histwatch._integrations.clients import openai
 
 
 def passing(wrapped, _, args, kwargs):
@@ -21,7 +21,7 @@ def doctor(monkeypatch, capsys, tmp_path):
 
     def examine(*patches, distribution="pytest"):
         integration = Integration("sample", distribution, patches, unwatched=("its WebSocket",))
-        monkeypatch.setattr(_integrations, "integrations", lambda: (integration,))
+        monkeypatch.setattr(_capture, "integrations", lambda: (integration,))
         assert main(["doctor"]) == 0
         return capsys.readouterr().out
 

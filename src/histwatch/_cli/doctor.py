@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from histwatch._integrations import Integration
+    from histwatch._capture import Integration
 
 HELP = "List what histwatch would watch in this environment, and where spans would go."
 
@@ -62,11 +62,11 @@ def run(args: argparse.Namespace) -> int:
 
 def _list_integrations(disabled: Collection[str]) -> set[str]:
     """Gives the names of those that would be patched."""
-    from histwatch import _integrations
+    from histwatch import _capture
 
     patched = set()
     absent = []
-    for integration in _integrations.integrations():
+    for integration in _capture.integrations():
         version = _version(integration.distribution)
         if version is None:
             absent.append(integration.name)
@@ -86,7 +86,7 @@ def _list_integrations(disabled: Collection[str]) -> set[str]:
 
 
 def _list_other_clients(patched: Collection[str]) -> None:
-    from histwatch._integrations import reach
+    from histwatch._capture import reach
 
     lines = []
     for carried in reach.CARRIED:
@@ -112,7 +112,7 @@ def _version(distribution: str) -> str | None:
 
 def _examine(integration: "Integration") -> tuple[str, list[str]]:
     """Import the library and really apply its patches. Give a verdict, and notes under it."""
-    from histwatch._integrations import patching
+    from histwatch._capture import patching
 
     applied = 0
     problems = []

@@ -2,15 +2,15 @@
 
 from collections.abc import Collection
 
-from histwatch import _integrations
-from histwatch._integrations import reach
+from histwatch import _capture
+from histwatch._capture import reach
 
 _STANDARD_HTTP = "urllib.request"
 
 
 def watched_packages() -> list[str]:
     """Importing any of these makes a process instrument itself."""
-    clients = _integrations.integrations_in("clients")
+    clients = _capture.integrations_in("clients") + _capture.integrations_in("transports")
     return sorted({patch.module.partition(".")[0] for client in clients for patch in client.patches})
 
 

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from histwatch import _integrations
+from histwatch import _capture
 from histwatch._cli import no_calls
 from histwatch._cli.child import run_to_end
 from histwatch._instrument import check_disabled
@@ -78,7 +78,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _patched_modules() -> set[str]:
-    return {patch.module for integration in _integrations.integrations() for patch in integration.patches}
+    return {patch.module for integration in _capture.integrations() for patch in integration.patches}
 
 
 def _checked_settings(args: argparse.Namespace) -> Settings:

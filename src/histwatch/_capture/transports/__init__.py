@@ -1,0 +1,1 @@
+"""The HTTP and WebSocket libraries that are watched, whichever client uses them."""
