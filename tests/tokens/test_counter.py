@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from histwatch._formats import chat, responses
 from histwatch._model import Media, Message, ToolCall, ToolResult
 from histwatch._tokens import schemas, time_limit
-from histwatch._tokens.counter import MAX_COUNTED_CHARS, count_request, counter_for
+from histwatch._tokens.counter import count_request, counter_for
+from histwatch._tokens.text import MAX_COUNTED_CHARS
 
 RECORDED = Path(__file__).parents[3] / "shared" / "data" / "usage.jsonl.gz"
 HELLO = [{"role": "user", "content": "Hello there"}]

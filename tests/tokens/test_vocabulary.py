@@ -1,7 +1,11 @@
+import hashlib
 import os
+import shutil
 import subprocess
 import sys
 import threading
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import tiktoken.load
@@ -9,6 +13,7 @@ import tiktoken.registry
 
 from histwatch._tokens import vocabulary
 from histwatch._tokens.counter import counter_for
+from histwatch.history import count_tokens
 
 
 def run(code):
@@ -62,6 +67,63 @@ def test_a_failed_download_is_said_once_with_the_fix(fail_download, caplog):
     assert counter_for("gpt-4o", "chat").text("Hello there") > 0
     assert vocabulary.status()["o200k_base"] == "failed (ConnectionError)"
     assert caplog.text.count("TIKTOKEN_CACHE_DIR") == 1
+
+
+@pytest.fixture
+def network(monkeypatch, tmp_path):
+    """Nothing is cached, downloads fail until `is_up` is set, and `now` is the time."""
+    cache = Path(os.environ["TIKTOKEN_CACHE_DIR"])
+    network = SimpleNamespace(is_up=False, now=0, threads=[], cache=cache)
+
+    def download(address):
+        network.threads.append(threading.current_thread())
+        if not network.is_up:
+            raise ConnectionError
+        return (cache / hashlib.sha1(address.encode()).hexdigest()).read_bytes()
+
+    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(tiktoken.load, "read_file", download)
+    monkeypatch.setattr(tiktoken.registry, "ENCODINGS", {})
+    monkeypatch.setattr(vocabulary, "_loads", {})
+    monkeypatch.setattr(vocabulary, "monotonic", lambda: network.now)
+    return network
+
+
+def test_a_failed_download_is_tried_again_ever_more_rarely_and_not_on_the_apps_thread(network, caplog):
+    attempts = []
+    for network.now in (0, 9, 10, 69, 70):
+        counter_for("gpt-4o", "chat")
+        assert not vocabulary.wait(60)
+        attempts.append(len(network.threads))
+    assert attempts == [1, 1, 2, 2, 3]
+
+    network.is_up = True
+    network.now = 370
+    counter_for("gpt-4o", "chat")
+    assert vocabulary.wait(60) and counter_for("gpt-4o", "chat").exact
+    assert threading.current_thread() not in network.threads
+    assert len(caplog.records) == 1
+
+
+def test_count_tokens_uses_a_vocabulary_that_reached_the_cache_after_a_failure(network, tmp_path):
+    assert not vocabulary.wait(60)
+    shutil.copytree(network.cache, tmp_path, dirs_exist_ok=True)
+    count_tokens("Hello", model="gpt-4o")
+    assert vocabulary.status()["o200k_base"] == "loaded"
+
+
+def test_count_tokens_waits_for_a_cached_vocabulary_on_a_busy_machine():
+    """Any wait of up to a minute runs out before the file is read."""
+    counted, expected = run("""
+import time, threading, tiktoken.load
+from histwatch import history
+read, wait = tiktoken.load.read_file_cached, threading.Event.wait
+tiktoken.load.read_file_cached = lambda *args: time.sleep(0.2) or read(*args)
+threading.Event.wait = lambda event, seconds=None: wait(event, seconds and (seconds if seconds > 60 else 0))
+print(history.count_tokens("用户画像" * 99, model="gpt-4") - 7)
+print(len(tiktoken.get_encoding("cl100k_base").encode("用户画像" * 99)))
+""")
+    assert counted == expected
 
 
 def test_a_cached_vocabulary_is_ready_after_preload_and_cl100k_waits_to_be_needed():

@@ -17,8 +17,6 @@ from histwatch._tokens.names import spellings_of
 from histwatch._tokens.rules import PER_MESSAGE, PLAIN, drops_reasoning, family_of
 from histwatch._tokens.text import MAX_COUNTED_CHARS, TextCounter
 
-__all__ = ["MAX_COUNTED_CHARS", "Counter", "count_request", "counter_for", "fixed_tokens"]
-
 _MAX_REMEMBERED_SCHEMAS = 256
 # Fitted on recorded requests: the tokens beside a name that the provider writes at the start of the reply.
 _FORCED_TOOL = 6
@@ -189,6 +187,16 @@ def counter_for(model: str, api: Api, tokenizer: str = "auto") -> Counter:
         if encode := vocabulary.loaded(vocabulary.O200K):
             return _counter(known, api, vocabulary.O200K, encode, False)
     return _counter(known, api, "estimate", None, False)
+
+
+def loaded_counter_for(model: str, api: Api, tokenizer: str = "auto") -> Counter:
+    """As `counter_for`, but it waits for a vocabulary that is on disk, and briefly for a download."""
+    if tokenizer == "auto":
+        wanted = _model(model, api).vocabulary or vocabulary.O200K
+        vocabulary.preload(wanted)
+        if not vocabulary.loaded(wanted):
+            vocabulary.preload(vocabulary.O200K)
+    return counter_for(model, api, tokenizer)
 
 
 def count_request(request: Request, counter: Counter) -> int:

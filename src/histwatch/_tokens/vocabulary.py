@@ -2,11 +2,12 @@
 
 import hashlib
 import importlib
+import math
 import os
 import tempfile
 import threading
-import time
 from collections.abc import Callable
+from time import monotonic
 
 from histwatch._guard import say_once
 
@@ -20,7 +21,8 @@ _ADDRESS = "https://openaipublic.blob.core.windows.net/encodings/{}.tiktoken"
 _FILE_BYTES = {O200K: 3_613_922, CL100K: 1_681_126}
 
 _DOWNLOAD_WAIT_S = 0.25
-_CACHED_WAIT_S = 30.0  # reading the cache takes under a second; this only bounds a stuck disk
+_CACHED_WAIT_S = 120.0  # reading takes under a second of CPU; this only bounds a stuck disk
+_RETRY_AFTER_S = (10, 60, 300, 1800)  # after each failure; the last figure repeats
 _OVERDUE_S = 30.0
 _ADVICE = (
     "Until it is there, tokens that the provider does not report are estimated. Point TIKTOKEN_CACHE_DIR "
@@ -29,14 +31,18 @@ _ADVICE = (
 
 
 class _Load:
-    def __init__(self, name: str) -> None:
+    """One attempt, in a thread of its own."""
+
+    def __init__(self, name: str, earlier_failures: int) -> None:
         self.name = name
         self.encode: Encode | None = None
         self.failure: str | None = None
+        self.failures = earlier_failures
         self.cached = _is_cached(name)
-        self.patience = _CACHED_WAIT_S if self.cached else _DOWNLOAD_WAIT_S
-        self.started = time.monotonic()
-        self.ended = threading.Event()
+        self.started = monotonic()
+        self._retry_at = math.inf
+        self._process = os.getpid()
+        self._ended = threading.Event()
 
     def start(self) -> None:
         modules = ["tiktoken_ext.openai_public"]
@@ -53,30 +59,40 @@ class _Load:
     def _run(self) -> None:
         try:
             self.encode = _read(self.name)
-            self.ended.set()
+            self._ended.set()
         except Exception as error:
             self._fail(error)
 
     def _fail(self, error: Exception) -> None:
         self.failure = type(error).__name__
-        self.warn(f"could not be loaded ({self.failure})")
-        self.ended.set()
+        self._retry_at = monotonic() + _RETRY_AFTER_S[min(self.failures, len(_RETRY_AFTER_S) - 1)]
+        self.failures += 1
+        self.warn(f"could not be loaded ({self.failure}), and will be tried again later")
+        self._ended.set()
+
+    def must_be_repeated(self) -> bool:
+        if self.encode:
+            return False
+        if self.failure:
+            return monotonic() >= self._retry_at
+        return self._process != os.getpid()  # Its thread did not survive a fork.
 
     def wait_until(self, deadline: float) -> None:
-        if not self.ended.is_set():  # waiting takes a lock, which a fork may have copied while it was held
-            self.ended.wait(deadline - time.monotonic())
+        # Waiting takes a lock, which a fork may have copied while it was held.
+        if not self.encode and self._process == os.getpid():
+            self._ended.wait(deadline - monotonic())
 
     def warn(self, what: str) -> None:
         say_once(("vocabulary", self.name), "tiktoken's %s vocabulary %s. %s", self.name, what, _ADVICE)
 
 
-_loads: dict[str, _Load] = {}
+_loads: dict[str, _Load] = {}  # the latest attempt at each
 
 
 def get(name: str) -> Encode | None:
-    """The vocabulary's encoder, or None while it is missing. The first call starts to load it."""
+    """The vocabulary's encoder, or None while it is missing. It starts to load it, and never waits."""
     load = _started(name)
-    if not load.ended.is_set() and time.monotonic() - load.started > _OVERDUE_S:
+    if not (load.encode or load.failure) and monotonic() - load.started > _OVERDUE_S:
         load.warn(f"has not arrived after {_OVERDUE_S:.0f} s")
     return load.encode
 
@@ -87,17 +103,21 @@ def loaded(name: str) -> Encode | None:
     return load.encode if load else None
 
 
-def preload() -> None:
-    """Start to load o200k. Wait for it if it is on disk, and only briefly if it must be downloaded."""
-    load = _started(O200K)
-    load.wait_until(load.started + load.patience)
+def preload(name: str = O200K) -> None:
+    """Start to load it. Wait for it if it is on disk, and only briefly if this is its first download."""
+    load = _started(name)
+    if load.failure and not load.cached and _is_cached(name):  # Another program has fetched it since.
+        load = _start_after(name, load)
+    if load.cached:
+        load.wait_until(load.started + _CACHED_WAIT_S)
+    elif not load.failures:
+        load.wait_until(load.started + _DOWNLOAD_WAIT_S)
 
 
 def wait(seconds: float) -> bool:
     """For offline tools: whether o200k, and any other vocabulary asked for so far, is there in time."""
-    _started(O200K)
-    deadline = time.monotonic() + seconds
-    loads = list(_loads.values())
+    deadline = monotonic() + seconds
+    loads = [_started(name) for name in {O200K, *_loads}]
     for load in loads:
         load.wait_until(deadline)
     return all(load.encode for load in loads)
@@ -118,12 +138,19 @@ def _state(name: str) -> str:
 
 
 def _started(name: str) -> _Load:
-    if load := _loads.get(name):
-        return load
-    mine = _Load(name)
-    load = _loads.setdefault(name, mine)  # atomic, so there is no lock for a fork or a finaliser to meet
-    if load is mine:
-        load.start()
+    load = _loads.get(name)
+    if load is None or load.must_be_repeated():
+        return _start_after(name, load)
+    return load
+
+
+def _start_after(name: str, last: _Load | None) -> _Load:
+    """It takes no lock, which a fork or a finaliser could meet. At worst, two threads load one file."""
+    load = _Load(name, last.failures if last else 0)
+    if _loads.get(name) is not last:  # Another thread was quicker.
+        return _loads[name]
+    _loads[name] = load
+    load.start()
     return load
 
 
@@ -147,14 +174,3 @@ def _read(name: str) -> Encode:
     if name not in registry.ENCODINGS:  # one copy serves the app and us
         registry.ENCODINGS.setdefault(name, Encoding(**getattr(openai_public, name)()))
     return registry.ENCODINGS[name].encode_ordinary
-
-
-def _after_fork() -> None:
-    """A loading thread does not survive a fork, so the child starts its own when it needs one."""
-    for name, load in list(_loads.items()):
-        if not load.ended.is_set():
-            del _loads[name]
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

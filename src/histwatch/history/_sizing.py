@@ -2,24 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 from histwatch import _formats
 from histwatch._cache import Cache
 from histwatch._engine import runtime as _runtime
 from histwatch._formats.protocol import NoteStyle
-from histwatch._model import Api, Limit, Message, Request
+from histwatch._model import Limit, Message, Request
 from histwatch._settings import Settings
-from histwatch._tokens import limits, vocabulary
-from histwatch._tokens.counter import Counter, count_request, counter_for, fixed_tokens
+from histwatch._tokens import limits
+from histwatch._tokens.counter import Counter, count_request, fixed_tokens, loaded_counter_for
 from histwatch.history._wire import to_request
 
 # The default budget leaves space for the reply, and for what we cannot count.
 _SHARE_OF_LIMIT = 0.8
 _SHARE_OF_LIMIT_IF_ESTIMATED = 0.6  # a vocabulary that we do not have can need 50% more tokens
-
-_SECOND_VOCABULARY_WAIT_S = 3.0  # enough to read it from disk
 
 # The same history comes back on every call, and counting it is most of the cost of a remedy.
 # The key has the hash of the message, so no text is kept.
@@ -94,19 +91,7 @@ def current_settings() -> Settings:
 
 def ready_counter(request: Request) -> Counter:
     """A counter that uses the vocabulary if it is on disk. We wait only briefly for a download."""
-    tokenizer = current_settings().tokenizer
-    if tokenizer == "auto":
-        _await_vocabulary(request.model, request.api)
-    return counter_for(request.model, request.api, tokenizer)
-
-
-@lru_cache(maxsize=256)
-def _await_vocabulary(model: str, api: Api) -> None:
-    """The cache makes this wait only once for each model."""
-    vocabulary.preload()
-    counter_for(model, api)  # an older model has a second vocabulary, and this starts to load it
-    if vocabulary.loaded(vocabulary.O200K):
-        vocabulary.wait(_SECOND_VOCABULARY_WAIT_S)
+    return loaded_counter_for(request.model, request.api, current_settings().tokenizer)
 
 
 def measure(request: Request, counter: Counter) -> Sized:
