@@ -20,8 +20,8 @@ with atheris.instrument_imports(include=["histwatch"]):
     from rich.console import Console
 
     from histwatch._logs import sources
+    from histwatch._logs.options import Options
     from histwatch._logs.reader import Reader
-    from histwatch._logs.source import Options
     from histwatch._report import conversations
     from histwatch._report.gate import Gate
     from histwatch._report.summary import summarise

@@ -8,7 +8,8 @@ import venv
 
 import pytest
 
-from histwatch._cli import main, no_calls
+from histwatch._cli import main
+from histwatch._cli.run import why_no_calls
 from support.processes import HISTWATCH, environment, run
 from support.server import StandIn
 
@@ -207,8 +208,8 @@ def test_a_run_with_no_call_names_the_likely_cause(arguments, cause, capfd, tmp_
 
 
 def test_a_watched_library_with_no_call_is_named_and_so_is_one_that_is_left_out():
-    assert "imported requests, but sent no request" in no_calls.explanation(["requests"], ())[1]
-    assert "HISTWATCH_DISABLE leaves out" in no_calls.explanation(["requests"], ["requests"])[1]
+    assert "imported requests, but sent no request" in why_no_calls(["requests"], ())[1]
+    assert "HISTWATCH_DISABLE leaves out" in why_no_calls(["requests"], ["requests"])[1]
 
 
 def test_a_plain_post_is_seen_and_its_prompt_is_kept_on_request(capfd, tmp_path):

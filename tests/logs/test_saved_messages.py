@@ -7,7 +7,7 @@ import pytest
 from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage, messages_to_dict
 
-from histwatch._logs import json_values
+from histwatch._logs import files
 from histwatch._report.parts import has_parts
 from support.logs import SYSTEM, answer, conversations, question, sizes, transcript, turns, write
 
@@ -147,7 +147,7 @@ def test_a_broken_log_in_a_folder_is_an_error(tmp_path):
 
 
 def test_the_limit_on_a_line_applies_after_unpacking(tmp_path, monkeypatch):
-    monkeypatch.setattr(json_values, "MAX_CHARACTERS", 1000)
+    monkeypatch.setattr(files, "MAX_CHARACTERS", 1000)
     (tmp_path / "log").write_bytes(
         gzip.compress(json.dumps([{"role": "user", "content": "a" * 2000}]).encode())
     )

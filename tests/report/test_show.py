@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import histwatch
 from histwatch._prompt.listing import ListedMessage
-from histwatch._report.prompts.diff import changes, placed
+from histwatch._report.prompts import changes, placed
 from support.dialogue import assistant, system, tool_call, tool_result, user
 from support.transport import Provider, chat_reply
 

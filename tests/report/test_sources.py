@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from histwatch._logs import json_values, read_calls, sources
-from histwatch._logs.filters import moment
+from histwatch._logs import files, read_calls, sources
+from histwatch._logs.options import moment
 from histwatch._sinks import prompts_file
 from support.calls import START_NS, lines, play, record, say
 from support.processes import HISTWATCH, run
@@ -188,7 +188,7 @@ def test_bad_input_gets_one_line_that_names_the_cause(cli, tmp_path, cause):
 
 
 def test_a_line_past_the_limit_is_refused(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(json_values, "MAX_CHARACTERS", 100)
+    monkeypatch.setattr(files, "MAX_CHARACTERS", 100)
     (tmp_path / "long").write_bytes(LOG + CALL)
     assert "line 2 is longer than 128 MB" in cli("report", tmp_path / "long")[2]
 

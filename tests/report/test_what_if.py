@@ -4,9 +4,9 @@ import pytest
 
 from histwatch._record import CallRecord, Compaction, Parts
 from histwatch._report.conversations import group
+from histwatch._report.policies import _SUMMARISER_PROMPT_TOKENS
 from histwatch._report.totals import add_up
 from histwatch._report.what_if import compare
-from histwatch._report.what_if.policies import _SUMMARISER_PROMPT_TOKENS
 from histwatch.history import count_tokens
 from histwatch.history._summarizer import summary_messages
 from support.calls import play

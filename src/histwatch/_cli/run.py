@@ -6,11 +6,12 @@ import os
 import shlex
 import sys
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from histwatch import _capture
-from histwatch._cli import no_calls
+from histwatch._capture import reach
 from histwatch._cli.child import run_to_end
 from histwatch._instrument import check_disabled
 from histwatch._printable import printable
@@ -27,6 +28,7 @@ _STARTUP = Path(__file__).with_name("startup")
 # The exit statuses that a shell gives.
 _CANNOT_EXECUTE = 126
 _NOT_FOUND = 127
+_STANDARD_HTTP = "urllib.request"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,9 +58,9 @@ def run(args: argparse.Namespace) -> int:
             "PYTHONPATH": os.pathsep.join(filter(None, (str(_STARTUP), os.environ.get("PYTHONPATH")))),
             "HISTWATCH_RECORD": settings.record or os.path.join(folder, CALLS_FILE),
             "_HISTWATCH_RUN": folder,
-            "_HISTWATCH_CLIENTS": " ".join(no_calls.watched_packages()),
+            "_HISTWATCH_CLIENTS": " ".join(_watched_packages()),
             "_HISTWATCH_PATCHED": " ".join(_patched_modules()),
-            "_HISTWATCH_NOTED": " ".join(no_calls.telling_modules()),
+            "_HISTWATCH_NOTED": " ".join(_telling_modules()),
         }
         if settings.prompts:
             environment["HISTWATCH_PROMPTS"] = settings.prompts
@@ -112,7 +114,7 @@ def _summarise(folder: Path, settings: Settings) -> None:
     if not calls.exists():
         # startup/sitecustomize.py writes these two files.
         advice = _lines_of(folder / "advice")
-        notes = advice or no_calls.explanation(_lines_of(folder / "imported"), settings.disable)
+        notes = advice or why_no_calls(_lines_of(folder / "imported"), settings.disable)
         print(*dict.fromkeys(notes), sep="\n", file=sys.stderr)
         return
 
@@ -148,3 +150,50 @@ def _place_of(verdict: "Verdict", prompts_path: str) -> list[str]:
             agent = [f"--agent={heading.curve}"] if heading.curve else []
             return [f"--conversation={heading.conversation}", *agent, f"--turn={heading.turn}"]
     return []
+
+
+def _watched_packages() -> list[str]:
+    """Importing any of these makes a process instrument itself."""
+    clients = _capture.integrations_in("clients") + _capture.integrations_in("transports")
+    return sorted({patch.module.partition(".")[0] for client in clients for patch in client.patches})
+
+
+def _telling_modules() -> list[str]:
+    """Other modules whose import may explain why no call was seen."""
+    return [*(client.module for client in reach.UNSEEN), _STANDARD_HTTP]
+
+
+def why_no_calls(imported: Collection[str] | None, disabled: Collection[str]) -> list[str]:
+    """`imported` is None if no Python process ran our startup code."""
+    causes = _causes(imported, disabled)
+    return [
+        "histwatch: no model calls were seen.",
+        *(f"  {cause}" for cause in causes),
+        "  `histwatch doctor` lists the clients that are watched.",
+    ]
+
+
+def _causes(imported: Collection[str] | None, disabled: Collection[str]) -> list[str]:
+    if imported is None:
+        return [
+            "No Python process was instrumented. This happens when Python is started with -E, -I or -S, "
+            "when PYTHONPATH is replaced, or when the program runs in a container."
+        ]
+    causes = [
+        f"The program imported {client.module}, which is not watched: it {client.reason}."
+        for client in reach.UNSEEN
+        if client.module in imported
+    ]
+    watched = [package for package in _watched_packages() if package in imported]
+    if switched_off := [package for package in watched if package in disabled]:
+        causes.append(f"The program imported {', '.join(switched_off)}, which HISTWATCH_DISABLE leaves out.")
+    if causes:
+        return causes
+    if watched:
+        return [
+            f"The program imported {', '.join(watched)}, but sent no request that histwatch knows as a chat "
+            "call. Embeddings, batches and replies from a cache are not counted."
+        ]
+    if _STANDARD_HTTP in imported:
+        return [f"The program imported no client that is watched. Calls with {_STANDARD_HTTP} are not seen."]
+    return ["The program imported no client that is watched."]

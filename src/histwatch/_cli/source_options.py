@@ -81,7 +81,7 @@ def loaded(args: argparse.Namespace, warnings: list[str]) -> Iterator["Conversat
 
 
 def _filters(args: argparse.Namespace) -> "Filters":
-    from histwatch._logs.filters import Filters, moment
+    from histwatch._logs.options import Filters, moment
 
     return Filters(
         service=args.service,

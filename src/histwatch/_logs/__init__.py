@@ -8,13 +8,18 @@ from dataclasses import replace
 from rich.progress import Progress
 
 from histwatch._logs import files, jaeger_api
-from histwatch._logs.filters import Filters
-from histwatch._logs.options import OnRequest, Options, Warn
+from histwatch._logs.options import (
+    Filters,
+    OnRequest,
+    Options,
+    Warn,
+    label_of,
+    why_no_label,
+    without_repeats,
+)
 from histwatch._logs.reader import NotALog, Reader
-from histwatch._logs.repeats import without_repeats
-from histwatch._printable import printable, printable_url
+from histwatch._printable import counted, printable, printable_url
 from histwatch._record import UNKNOWN, CallRecord
-from histwatch._report import labels, wording
 from histwatch._sinks.prompts_file import is_prompts_file
 
 __all__ = ["Filters", "Location", "Warn", "print_warning", "read_calls"]
@@ -51,7 +56,7 @@ def read_calls(
         found += read(name, reader, filters, warn, progress)
     found += reader.reading.finish(warn)
     if filters.has_period and (timeless := sum(not call.started_ns for call in found)):
-        calls_in_words = wording.count(timeless, "call")
+        calls_in_words = counted(timeless, "call")
         raise ValueError(
             f"the log has no time for {calls_in_words}; leave out --since and --until to read it"
         )
@@ -61,10 +66,10 @@ def read_calls(
     if not calls:
         raise ValueError(_why_nothing_was_found(names, filters, found))
     if repeats := len(chosen) - len(calls):
-        warn(f"{wording.count(repeats, 'call')} appeared more than once; each is counted once")
+        warn(f"{counted(repeats, 'call')} appeared more than once; each is counted once")
     if later := sum(call.kind == UNKNOWN for call in calls):
         warn(
-            f"the curves leave out {wording.count(later, 'call')} of a kind that this release does not know; "
+            f"the curves leave out {counted(later, 'call')} of a kind that this release does not know; "
             "upgrade histwatch"
         )
     return calls
@@ -100,7 +105,7 @@ def _read_folder(
         except NotALog as error:
             skipped.append(error)
     if skipped:
-        warn(f"skipped {wording.count(len(skipped), 'file')} in {folder}; the first is {skipped[0]}")
+        warn(f"skipped {counted(len(skipped), 'file')} in {folder}; the first is {skipped[0]}")
     return calls
 
 
@@ -116,8 +121,8 @@ def _shown(name: str) -> str:
 def _why_nothing_was_found(names: list[str], filters: Filters, found: list[CallRecord]) -> str:
     where = ", ".join(map(_shown, names))
     for key, value in filters.labels:
-        if found and not any(labels.value_of(call, key) == value for call in found):
-            return f"{where}: {labels.why_missing(found, key, value)}"
+        if found and not any(label_of(call, key) == value for call in found):
+            return f"{where}: {why_no_label(found, key, value)}"
     if replace(filters, max_traces=_NO_FILTERS.max_traces) != _NO_FILTERS:
         return f"{where}: no call matches the filters"
     if any(map(_is_url, names)):

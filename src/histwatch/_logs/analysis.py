@@ -12,9 +12,9 @@ from histwatch._logs import partial_text, totals_only
 from histwatch._logs.logged import LoggedCall
 from histwatch._logs.options import Options, Warn
 from histwatch._model import Reply, Request, Scope
+from histwatch._printable import counted
 from histwatch._prompt.marks import Marks
 from histwatch._record import CallRecord
-from histwatch._report import wording
 from histwatch._settings import Settings
 from histwatch._tokens import vocabulary
 from histwatch._tokens.counter import counter_for
@@ -60,7 +60,7 @@ class Analysis:
 
         if unjoined := sum(call.conversation is None for call in without_text):
             warn(
-                f"the log has neither the text nor a conversation id for {wording.count(unjoined, 'call')}, "
+                f"the log has neither the text nor a conversation id for {counted(unjoined, 'call')}, "
                 "so each trace is shown as a conversation; to join them, have your app set a session id"
             )
         with_text.sort(key=attrgetter("started_ns"))
@@ -78,7 +78,7 @@ class Analysis:
         ids = partial_text.conversations(with_records)
         if ids:
             warn(
-                f"in {wording.count(len(ids), 'conversation')} the provider's totals grow much faster than "
+                f"in {counted(len(ids), 'conversation')} the provider's totals grow much faster than "
                 "the logged text, so text is missing from the log; only the totals are used"
             )
         whole = [(record, request) for record, request in analysed if record.conversation_id not in ids]

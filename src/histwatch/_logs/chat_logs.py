@@ -17,8 +17,8 @@ from histwatch._logs.continuations import Dialogue, Link, ReplyRun, links_betwee
 from histwatch._logs.logged import LoggedCall
 from histwatch._logs.options import Options, Warn
 from histwatch._model import Message, Reply, Request
+from histwatch._printable import shortened
 from histwatch._record import CallRecord
-from histwatch._report import wording
 
 # Of the logs that have a history, this share must continue another for all to be taken as requests.
 # In a proxy's log nearly all do. Among transcripts a few may seem to, through a reply that many chats have.
@@ -125,7 +125,7 @@ class ChatLogs:
         if uses == 1:
             return name
         if uses == 2:
-            warn(f"several logs have the id {wording.name(name)}; each is shown as its own conversation")
+            warn(f"several logs have the id {shortened(name)}; each is shown as its own conversation")
         return f"{name} ({uses})"
 
 

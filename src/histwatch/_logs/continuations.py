@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from histwatch._logs.messages import is_reply
+from histwatch._formats.logged_messages import is_reply
 from histwatch._model import Message
 
 _MAX_CANDIDATES = 8  # of the latest logs that end alike; many chats have the same opening

@@ -11,13 +11,12 @@ from urllib.error import HTTPError
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 from urllib.request import Request, urlopen
 
+from histwatch._formats.logged_values import parse_json
 from histwatch._formats.values import elements, fields
-from histwatch._logs import conventions, json_values
-from histwatch._logs.filters import Filters
-from histwatch._logs.options import Warn
-from histwatch._logs.repeats import without_repeats
+from histwatch._logs import conventions, files
+from histwatch._logs.options import Filters, Warn, without_repeats
 from histwatch._logs.sources import jaeger, otlp
-from histwatch._logs.spans import Span, Spans
+from histwatch._logs.traces import Span, Spans
 from histwatch._record import CallRecord, table
 
 DEFAULT_DAYS = 7
@@ -152,7 +151,7 @@ class _Server:
         """The value under this key in Jaeger's answer."""
         body = self._fetch(path)
         try:
-            value = json_values.parse(body.decode())[key] or kind()
+            value = parse_json(body.decode())[key] or kind()
         except (ValueError, TypeError, KeyError):
             value = None
         if not isinstance(value, kind):
@@ -166,7 +165,7 @@ class _Server:
             request.add_unredirected_header("Authorization", f"Basic {token}")
         try:
             with urlopen(request, timeout=_TIMEOUT) as response:
-                body: bytes = response.read(json_values.MAX_CHARACTERS + 1)
+                body: bytes = response.read(files.MAX_CHARACTERS + 1)
         except HTTPError as error:
             with error:
                 raise _refusal(error) from None
@@ -174,14 +173,14 @@ class _Server:
             raise ValueError(f"no HTTP answer came ({type(error).__name__}); {_NOT_JAEGER}") from None
         except OSError as error:
             raise ValueError(f"cannot reach Jaeger ({getattr(error, 'reason', error)})") from None
-        if len(body) > json_values.MAX_CHARACTERS:
-            raise ValueError(f"Jaeger's answer is {json_values.TOO_LONG}; lower --max-traces")
+        if len(body) > files.MAX_CHARACTERS:
+            raise ValueError(f"Jaeger's answer is {files.TOO_LONG}; lower --max-traces")
         return body
 
 
 def _refusal(error: HTTPError) -> ValueError:
     try:
-        body = fields(json_values.parse(error.read(4096).decode()))
+        body = fields(parse_json(error.read(4096).decode()))
     except (ValueError, OSError, HTTPException):
         body = {}
     v3_cause = fields(body.get("error")).get("message")

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import Any, BinaryIO
 
-from histwatch._logs import json_values, sources
+from histwatch._logs import files, sources
 from histwatch._logs.options import Options, Warn
-from histwatch._logs.reading import Reading
-from histwatch._logs.source import Source
+from histwatch._logs.source import Reading, Source
 from histwatch._record import CallRecord
 
 
@@ -55,7 +54,7 @@ class Reader:
         first = next(values)
         try:
             yield from self._usable(source).read(chain([first], values), warn)
-        except json_values.BadJson:  # it names its own line
+        except files.BadJson:  # it names its own line
             raise
         except ValueError as error:
             raise ValueError(f"{self._latest.place}: {error}") from None
@@ -67,7 +66,7 @@ class Reader:
 
     def _recognise_all(self, file: BinaryIO, warn: Warn) -> Iterator[_Recognised]:
         source = None
-        for line, value in json_values.read(file, warn):
+        for line, value in files.read(file, warn):
             source = self._source_of(value, source)
             if source is None and isinstance(value, list):
                 for position, item in enumerate(value, 1):

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from histwatch._formats import usage
+from histwatch._formats.logged_values import first, identifier, with_counts
 from histwatch._formats.values import elements, fields, name
 from histwatch._logs.chat_logs import ChatLog, ChatLogs
-from histwatch._logs.fields import first, identifier, with_counts
 from histwatch._model import Reply
 
 # Where apps and data sets keep a list of messages.

@@ -1,12 +1,30 @@
-"""What every kind of source provides. Each kind is one file in `sources/`."""
+"""What every kind of source provides, and what they share. Each kind is one file in `sources/`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from histwatch._logs.options import Warn
-from histwatch._logs.reading import Reading
+from histwatch._logs.analysis import Analysis
+from histwatch._logs.chat_logs import ChatLogs
+from histwatch._logs.options import Options, Warn
+from histwatch._logs.traces import Spans, Traces
 from histwatch._record import CallRecord
+
+
+class Reading:
+    """What the sources of one report share. A conversation can go on in any later file, of any kind."""
+
+    def __init__(self, options: Options) -> None:
+        self.analysis = Analysis(options)
+        self.chat_logs = ChatLogs(self.analysis, options)
+        self.spans = Spans(options.filters.service)
+        self.traces = Traces()  # of tools that keep traces in a form of their own
+
+    def finish(self, warn: Warn) -> Iterator[CallRecord]:
+        """The calls that had to wait until all files were read."""
+        yield from self.chat_logs.calls(warn)
+        traced = [*self.spans.other_calls(warn), *(call for _, call in self.traces.calls())]
+        yield from self.analysis.of_traced(traced, warn)
 
 
 class Source(ABC):

@@ -1,6 +1,7 @@
 """How the views order and name the curves of a conversation that has several agents."""
 
-from histwatch._report import labels, prices
+from histwatch._logs.options import label_of
+from histwatch._report import prices
 from histwatch._report.conversations import Conversation
 
 
@@ -25,8 +26,8 @@ def agent_name(curve: Conversation, conversation: Conversation) -> str:
     """The label `agent`, if it tells this curve from the others. It is empty if there are no others."""
     if not conversation.agents:
         return ""
-    label = labels.value_of(curve.last, "agent")
-    taken = [labels.value_of(other.last, "agent") for other in conversation.curves if other is not curve]
+    label = label_of(curve.last, "agent")
+    taken = [label_of(other.last, "agent") for other in conversation.curves if other is not curve]
     if label and label not in taken:
         return label
     return curve.curve or "main"

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from functools import partial
 
 from histwatch._findings import KINDS
-from histwatch._printable import printable
+from histwatch._printable import counted, printable, shortened
 from histwatch._report import wording
 from histwatch._report.conversations import Conversation
 
@@ -54,7 +54,7 @@ class Gate:
             self._assertions[f"growth of at most {max_slope:g} tokens a call"] = partial(_slope, max_slope)
         if min_turns_left is not None:
             _check_number("min turns left", min_turns_left)
-            claim = f"at least {wording.count(min_turns_left, 'turn')} left"
+            claim = f"at least {counted(min_turns_left, 'turn')} left"
             self._assertions[claim] = partial(_turns_left, min_turns_left)
         if require_compaction:
             self._assertions["history is compacted"] = _compaction
@@ -87,12 +87,12 @@ class Gate:
 
 def _judge_curves(conversation: Conversation, assertion: _Assertion) -> list[tuple[str, _Judgement]]:
     """An agent with its own history can fail the gate. It is often too short to judge, which is no fault."""
-    name = wording.name(conversation.id)
+    name = shortened(conversation.id)
     failures = []
     for agent in conversation.agents:
         judgement = assertion(agent)
         if judgement.result is _Result.FAILS:
-            failures.append((f"{name}, agent {wording.name(agent.curve or '')},", judgement))
+            failures.append((f"{name}, agent {shortened(agent.curve or '')},", judgement))
     return [(name, assertion(conversation)), *failures]
 
 
@@ -102,7 +102,7 @@ def _check_number(name: str, number: float) -> None:
 
 
 def _held(claim: str, held: int, too_short: int) -> str:
-    line = f'"{claim}" holds for {wording.count(held, "conversation")}'
+    line = f'"{claim}" holds for {counted(held, "conversation")}'
     return f"{line}; {too_short:,} more skipped as too short to judge" if too_short else line
 
 
@@ -111,11 +111,11 @@ def _fails(reason: str) -> _Judgement:
 
 
 def _too_short(conversation: Conversation) -> _Judgement:
-    return _Judgement(_Result.TOO_SHORT, f"has only {wording.count(len(conversation.calls), 'call')}")
+    return _Judgement(_Result.TOO_SHORT, f"has only {counted(len(conversation.calls), 'call')}")
 
 
 def _unknown_limit(conversation: Conversation) -> _Judgement:
-    model = wording.name(conversation.last.model)
+    model = shortened(conversation.last.model)
     advice = wording.how_to_set_limit(conversation)
     return _Judgement(_Result.UNKNOWN, f"uses {model}, whose limit is not known. {advice}")
 
@@ -141,10 +141,10 @@ def _turns_left(least: int, conversation: Conversation) -> _Judgement:
         )
     if conversation.turns_left is not None:
         if conversation.turns_left < least:
-            return _fails(f"has about {wording.count(conversation.turns_left, 'turn')} left")
+            return _fails(f"has about {counted(conversation.turns_left, 'turn')} left")
         return _HOLDS
     if conversation.calls_left is not None:
-        left = f"has about {wording.count(conversation.calls_left, 'call')} left"
+        left = f"has about {counted(conversation.calls_left, 'call')} left"
         if conversation.calls_left < least:  # a turn takes at least one call
             return _fails(left)
         if conversation.last.turn is None:
@@ -183,7 +183,7 @@ def _compaction(conversation: Conversation) -> _Judgement:
             return _Judgement(_Result.TOO_SHORT, reason)
     elif conversation.shape == "unknown":
         return _too_short(conversation)
-    calls = wording.count(len(conversation.calls), "call")
+    calls = counted(len(conversation.calls), "call")
     return _fails(f"reached {peak:,} tokens in {calls} and never compacted")
 
 

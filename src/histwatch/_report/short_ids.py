@@ -5,8 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
-from histwatch._printable import printable
-from histwatch._report import wording
+from histwatch._printable import printable, shortened
 
 _DIFFERENCE_SHOWN = 8  # characters
 
@@ -15,12 +14,12 @@ def short_ids(ids: Iterable[str], width: int) -> dict[str, str]:
     """By the whole id. Ids that would look alike are a little wider than `width`."""
     alike: defaultdict[str, list[str]] = defaultdict(list)
     for whole in ids:
-        alike[wording.name(whole, _characters_in(width, whole))].append(whole)
-    shortened: dict[str, str] = {}
+        alike[shortened(whole, _characters_in(width, whole))].append(whole)
+    short_forms: dict[str, str] = {}
     for short, wholes in alike.items():
         names = [short] if len(wholes) == 1 else _told_apart(wholes, width)
-        shortened.update(zip(wholes, names, strict=True))
-    return shortened
+        short_forms.update(zip(wholes, names, strict=True))
+    return short_forms
 
 
 def _characters_in(width: int, text: str) -> int:

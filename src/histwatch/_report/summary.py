@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from histwatch._report import what_if
 from histwatch._report.conversations import Conversations
-from histwatch._report.groups import Groups, group_by
-from histwatch._report.totals import Totals, add_up
+from histwatch._report.totals import Groups, Totals, add_up, group_by
 from histwatch._report.verdict import Verdict, verdict_on
 from histwatch._report.what_if import WhatIf
 

@@ -1,16 +1,47 @@
-"""What all the conversations add up to."""
+"""What all the conversations add up to: in all, by tool, and by the value of a label."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
+from histwatch._logs.options import label_of, why_no_label
 from histwatch._record import PART_NAMES, CallRecord, Parts, Shape
 from histwatch._report import prices
 from histwatch._report.conversations import Conversation, Conversations
 from histwatch._report.parts import has_parts
 from histwatch._report.problems import Problem, worst_first
-from histwatch._report.tools import ToolTotal, add_up_tools
+
+
+@dataclass(frozen=True)
+class ToolTotal:
+    """Tokens are counted each time that they were sent."""
+
+    name: str
+    schema_tokens: int
+    result_tokens: int
+    times_called: int
+
+    @property
+    def is_unused(self) -> bool:
+        """A result shows a call that was made before the source begins."""
+        return not self.times_called and not self.result_tokens
+
+
+def add_up_tools(calls: Iterable[CallRecord]) -> list[ToolTotal]:
+    """The tool with the most tokens comes first."""
+    schemas: Counter[str] = Counter()
+    results: Counter[str] = Counter()
+    called: Counter[str] = Counter()
+    for call in calls:
+        if call.tools:
+            schemas.update(call.tools.schemas)
+            results.update(call.tools.results)
+            called.update(call.tools.called)
+    return [
+        ToolTotal(name, schema_tokens=schemas[name], result_tokens=results[name], times_called=called[name])
+        for name, _ in (schemas + results).most_common()
+    ]
 
 
 @dataclass(frozen=True)
@@ -127,4 +158,57 @@ def _finding_total(kind: Sequence[_Found]) -> FindingTotal:
         conversations=len({found.conversation.id for found in kind}),
         wasted_tokens=sum(problem.wasted_tokens or 0 for problem in wasteful),
         cost=prices.sum_if_known([problem.cost for problem in wasteful]) if wasteful else None,
+    )
+
+
+@dataclass(frozen=True)
+class Group:
+    value: str | None  # None for the calls without the label
+    conversations: int  # one whose label changes is in several groups
+    with_findings: int  # conversations with a finding on a call of this group
+    calls: int
+    input_tokens: int
+    peak_tokens: int
+    cost: float | None  # US dollars, for the calls that have a price; None if none has
+    unpriced_calls: int
+
+
+@dataclass(frozen=True)
+class Groups:
+    key: str
+    rows: list[Group]  # the most input first
+
+
+def group_by(key: str, conversations: Conversations) -> Groups:
+    """A ValueError says so if no call has the label."""
+    calls: defaultdict[str | None, list[CallRecord]] = defaultdict(list)
+    ids: defaultdict[str | None, set[str]] = defaultdict(set)
+    ids_with_findings: defaultdict[str | None, set[str]] = defaultdict(set)
+    for call in conversations.stray_side_calls:
+        calls[label_of(call, key)].append(call)
+    for conversation in conversations:
+        for call in conversation.all_calls:
+            value = label_of(call, key)
+            calls[value].append(call)
+            ids[value].add(conversation.id)
+        for finding in conversation.all_findings:
+            for sighting in finding.sightings:
+                ids_with_findings[label_of(sighting.call, key)].add(conversation.id)
+    if set(calls) == {None}:
+        raise ValueError(f"--by: {why_no_label(calls[None], key)}")
+    rows = [_add_up(value, calls[value], len(ids[value]), len(ids_with_findings[value])) for value in calls]
+    return Groups(key, sorted(rows, key=lambda row: -row.input_tokens))
+
+
+def _add_up(value: str | None, calls: list[CallRecord], conversations: int, with_findings: int) -> Group:
+    costs = [prices.as_recorded(call) for call in calls if prices.is_billed(call)]
+    return Group(
+        value=value,
+        conversations=conversations,
+        with_findings=with_findings,
+        calls=len(calls),
+        input_tokens=sum(prices.usage_of(call).input for call in calls if prices.is_billed(call)),
+        peak_tokens=max(call.prompt_size for call in calls),
+        cost=prices.sum_of_known(costs),
+        unpriced_calls=costs.count(None),
     )

@@ -9,21 +9,17 @@ from typing import Literal
 from histwatch._findings import KINDS, comes_first
 from histwatch._measure.size import room_left_of
 from histwatch._model import CallSite
-from histwatch._printable import printable
+from histwatch._printable import counted, printable, shortened
 from histwatch._record import Forecast, Mode, Shape
 from histwatch._report.conversations import Conversation
-from histwatch._report.groups import Group
 from histwatch._report.parts import has_parts
 from histwatch._report.problems import Problem
 from histwatch._report.time_trend import TimeTrend, first_token_ms, time_trend, whole_call_ms
-from histwatch._report.tools import ToolTotal
-from histwatch._report.totals import Totals
-from histwatch._report.what_if import WhatIf
-from histwatch._report.what_if.watermarks import SHARE_OF_LIMIT
+from histwatch._report.totals import Group, ToolTotal, Totals
+from histwatch._report.what_if import SHARE_OF_LIMIT, WhatIf
 
 Tone = Literal["good", "warn", "bad", "neutral"]
 
-_MAX_NAME = 120
 _MAX_PATH = 250
 _WARNINGS_SHOWN = 10
 _TOOLS_NAMED = 5
@@ -77,22 +73,8 @@ class Outlook:
     arithmetic: str = ""  # how a forecast follows from the other figures
 
 
-def name(text: str, width: int = _MAX_NAME) -> str:
-    """An id or name from the data, safe to show. A long one loses its middle: ids often differ at the end."""
-    text = printable(text)
-    if len(text) <= width:
-        return text
-    start = text[: width // 2 - 2]
-    end = text[-(width // 2 - 1) :]
-    return f"{start}...{end}"
-
-
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def money(dollars: float | None) -> str:
@@ -126,7 +108,7 @@ def label(key: str, value: str) -> str:
 
 def site(site: CallSite) -> str:
     """In the form that editors and terminals open."""
-    return f"{name(site.file, _MAX_PATH)}:{site.line} in {name(site.function)}"
+    return f"{shortened(site.file, _MAX_PATH)}:{site.line} in {shortened(site.function)}"
 
 
 def finding_title(finding: Problem) -> str:
@@ -144,12 +126,12 @@ def finding_place(finding: Problem) -> str:
     if finding.position is not None:
         places.append(f"message {finding.position:,}")
     if finding.tool:
-        places.append(f"tool {name(finding.tool, 64)}")
+        places.append(f"tool {shortened(finding.tool, 64)}")
     return ", ".join(places)
 
 
 def waste(tokens: int, dollars: float | None) -> str:
-    return count(tokens, "token") + ("" if dollars is None else f" ({money(dollars)})")
+    return counted(tokens, "token") + ("" if dollars is None else f" ({money(dollars)})")
 
 
 def finding_facts(finding: Problem) -> str:
@@ -170,11 +152,11 @@ def unused_tools(tools: Sequence[ToolTotal]) -> str:
     unused = [tool for tool in tools if tool.is_unused]
     if not unused:
         return ""
-    names = ", ".join(name(tool.name, 64) for tool in unused[:_TOOLS_NAMED])
+    names = ", ".join(shortened(tool.name, 64) for tool in unused[:_TOOLS_NAMED])
     if len(unused) > _TOOLS_NAMED:
         names += f" and {len(unused) - _TOOLS_NAMED:,} more"
     tokens = sum(tool.schema_tokens for tool in unused)
-    return f"Sent but never used: {names}. That took {count(tokens, 'token')}."
+    return f"Sent but never used: {names}. That took {counted(tokens, 'token')}."
 
 
 def parts_note(conversation: Conversation) -> str:
@@ -185,7 +167,7 @@ def parts_note(conversation: Conversation) -> str:
 def source_notes(totals: Totals) -> list[str]:
     notes = [CHAT_LOG_NOTE] if totals.has_chat_logs else []
     if totals.calls_without_parts:
-        notes.append(f"The parts of {count(totals.calls_without_parts, 'call')} are unknown, {_NO_TEXT}")
+        notes.append(f"The parts of {counted(totals.calls_without_parts, 'call')} are unknown, {_NO_TEXT}")
     elif totals.parts.other > _NOTABLE_SHARE * totals.input_tokens:
         other = share(totals.parts.other / totals.input_tokens)
         notes.append(
@@ -202,7 +184,7 @@ def has_named_manager(conversation: Conversation) -> bool:
 def manager(conversation: Conversation) -> str:
     """Who keeps the history."""
     if has_named_manager(conversation):
-        return name(conversation.last.owner)
+        return shortened(conversation.last.owner)
     return _MANAGERS[conversation.last.mode]
 
 
@@ -220,7 +202,7 @@ def growing_part(conversation: Conversation) -> str | None:
     part = conversation.growth.part
     if not part or parts_note(conversation):
         return None
-    return name(PARTS.get(part, part))
+    return shortened(PARTS.get(part, part))
 
 
 def share_of_limit(conversation: Conversation) -> str:
@@ -269,7 +251,7 @@ def outlook(conversation: Conversation) -> Outlook:
         return Outlook("bounded", f"The input has stayed within {conversation.peak_tokens:,} tokens.")
     if last.window_limit is None:
         advice = how_to_set_limit(conversation)
-        return Outlook("limit unknown", f"The limit of {name(last.model)} is not known. {advice}")
+        return Outlook("limit unknown", f"The limit of {shortened(last.model)} is not known. {advice}")
     if conversation.shape == "unknown":
         return Outlook("too early to tell", "A forecast needs a few more calls.")
     if conversation.has_unknown_status:
@@ -288,13 +270,13 @@ def _countdown(conversation: Conversation, forecast: Forecast) -> Outlook:
     units_per_call = left / forecast.calls_left if forecast.calls_left else 1  # the range is given in calls
     fewest = int(forecast.calls_left_low * units_per_call)
     most = math.ceil(forecast.calls_left_high * units_per_call)
-    detail = f"It will probably reach the limit in {fewest:,} to {count(most, unit)}"
+    detail = f"It will probably reach the limit in {fewest:,} to {counted(most, unit)}"
     if watermark := conversation.last.watermark:
         detail += f", unless it compacts at {watermark:,} tokens"
     arithmetic = _arithmetic(room_left_of(conversation.last), growth, left, unit)
     if conversation.shape == "sawtooth":
         arithmetic = "It is compacted, but each peak is higher than the last. The forecast follows the peaks."
-    return Outlook(f"about {count(left, unit)} left", f"{detail}.", arithmetic)
+    return Outlook(f"about {counted(left, unit)} left", f"{detail}.", arithmetic)
 
 
 def _arithmetic(room: int | None, growth: float | None, left: int, unit: str) -> str:
@@ -304,10 +286,10 @@ def _arithmetic(room: int | None, growth: float | None, left: int, unit: str) ->
     room = max(room, 0)
     rate = round(growth)
     fit = room // rate
-    opening = f"There is room for {count(room, 'more token')}"
+    opening = f"There is room for {counted(room, 'more token')}"
     if fit != left and abs(room // growth - left) <= max(1, fit * _ROUNDING):
-        return f"{opening}: about {count(left, unit)} at {rate:,} tokens a {unit}."
-    text = f"{opening}: {count(fit, unit)} at {rate:,} tokens a {unit}."
+        return f"{opening}: about {counted(left, unit)} at {rate:,} tokens a {unit}."
+    text = f"{opening}: {counted(fit, unit)} at {rate:,} tokens a {unit}."
     if fit == left:
         return text
     if not left:
@@ -343,16 +325,18 @@ def price_basis(totals: Totals) -> str:
     if not totals.cached_tokens:
         basis += ", with no cached tokens reported"
     if totals.unpriced_calls:
-        basis += f"; this leaves out {count(totals.unpriced_calls, 'call')} whose price or usage is not known"
+        basis += (
+            f"; this leaves out {counted(totals.unpriced_calls, 'call')} whose price or usage is not known"
+        )
     return basis
 
 
 def how_to_price(totals: Totals) -> str:
     """It is empty if every call has a price."""
     if totals.unpriced_models:
-        model = name(totals.unpriced_models[0], 60)
+        model = shortened(totals.unpriced_models[0], 60)
         others = len(totals.unpriced_models) - 1
-        models = f"{model} and {count(others, 'other model')}" if others else model
+        models = f"{model} and {counted(others, 'other model')}" if others else model
         return (
             f"No price is known for {models}. Give one in US dollars for a million tokens: "
             f"--price {shlex.quote(f'{model}=INPUT,OUTPUT')}."

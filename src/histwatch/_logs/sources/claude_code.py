@@ -11,12 +11,11 @@ from typing import Any
 
 from histwatch._fingerprint import fingerprint
 from histwatch._formats import endings, named
+from histwatch._formats.logged_values import first, identifier, time_ns, with_counts
 from histwatch._formats.values import elements, fields, string
-from histwatch._logs.fields import first, identifier, time_ns, with_counts
 from histwatch._logs.logged import LoggedCall
 from histwatch._logs.options import Warn
-from histwatch._logs.reading import Reading
-from histwatch._logs.source import Source
+from histwatch._logs.source import Reading, Source
 from histwatch._model import Reply
 from histwatch._record import CallRecord
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from histwatch._formats.logged_values import time_ns
 from histwatch._formats.values import elements, fields
-from histwatch._logs.fields import time_ns
 from histwatch._logs.options import Warn
 from histwatch._logs.source import Source
-from histwatch._logs.spans import Span
+from histwatch._logs.traces import Span
 from histwatch._record import CallRecord
 
 

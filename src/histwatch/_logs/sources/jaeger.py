@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from histwatch._logs.fields import first, whole_number
+from histwatch._formats.logged_values import first, whole_number
 from histwatch._logs.options import Warn
 from histwatch._logs.source import Source
-from histwatch._logs.spans import Span
+from histwatch._logs.traces import Span
 from histwatch._record import CallRecord
 
 

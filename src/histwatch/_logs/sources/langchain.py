@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from histwatch._formats.logged_messages import is_langchain_message, langchain_item, langchain_reply
+from histwatch._formats.logged_values import first
 from histwatch._formats.values import elements, fields
 from histwatch._logs import saved_chats
-from histwatch._logs.fields import first
-from histwatch._logs.messages import langchain
 from histwatch._logs.options import Warn
 from histwatch._logs.source import Source
 from histwatch._record import CallRecord
@@ -18,7 +18,7 @@ class LangChainMessages(Source):
     order = 70
 
     def recognises(self, value: Any) -> bool:
-        return _single_message(value) is not None or any(map(langchain.is_message, _messages_in(value)[:2]))
+        return _single_message(value) is not None or any(map(is_langchain_message, _messages_in(value)[:2]))
 
     def read(self, values: Iterator[Any], warn: Warn) -> Iterator[CallRecord]:
         by_line: dict[str | None, list[Any]] = {}
@@ -35,9 +35,9 @@ class LangChainMessages(Source):
         items = list(messages)
         replies = {}
         for position, message in enumerate(messages):
-            if langchain.is_message(message):
-                items[position] = langchain.chat_item(message)
-                replies[position] = langchain.reply_of(message)
+            if is_langchain_message(message):
+                items[position] = langchain_item(message)
+                replies[position] = langchain_reply(message)
         # LangChain's own fields have common names, such as "id", which mean something else in a request.
         own = {} if "lc" in holder else holder
         saved_chats.add(self.reading.chat_logs, {**own, "messages": items}, replies)
@@ -46,7 +46,7 @@ class LangChainMessages(Source):
 def _single_message(value: Any) -> Any:
     """A row of a chat history's table has it under "message"."""
     for candidate in (value, fields(value).get("message")):
-        if langchain.is_message(candidate):
+        if is_langchain_message(candidate):
             return candidate
     return None
 

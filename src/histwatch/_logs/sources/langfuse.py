@@ -4,15 +4,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from histwatch._formats import endings
+from histwatch._formats import endings, logged_messages
+from histwatch._formats.logged_values import decoded, first, identifier, time_ns, tokens
 from histwatch._formats.values import elements, fields, name, string
-from histwatch._logs import conventions, messages, saved_chats
-from histwatch._logs.fields import decoded, first, identifier, time_ns, tokens
-from histwatch._logs.logged import LoggedCall
+from histwatch._logs import conventions, saved_chats
+from histwatch._logs.logged import LoggedCall, with_usage
 from histwatch._logs.options import Warn
 from histwatch._logs.source import Source
 from histwatch._logs.traces import Step
-from histwatch._logs.usage import with_usage
 from histwatch._model import Reply
 from histwatch._record import CallRecord
 
@@ -90,9 +89,9 @@ def _call_in(
     # The span's own attributes often have the system prompt and the tools, which the input lacks.
     call = conventions.call_in(attributes, ()) or LoggedCall(None)
     if call.request is None:
-        call.request = messages.request_in(row.get("input"), model, metadata.get("tools"))
+        call.request = logged_messages.request_in(row.get("input"), model, metadata.get("tools"))
     if call.request and not call.reply.messages:
-        output = messages.reply_in(row.get("output"), call.request)
+        output = logged_messages.reply_in(row.get("output"), call.request)
         call.reply = replace(call.reply, messages=output.messages) if call.reply.input_tokens else output
 
     reply = _with_own_usage(call.reply, row)

@@ -4,10 +4,10 @@ import base64
 from collections.abc import Iterator
 from typing import Any
 
-from histwatch._logs.fields import first
+from histwatch._formats.logged_values import first
 from histwatch._logs.options import Warn
 from histwatch._logs.source import Source
-from histwatch._logs.spans import Span
+from histwatch._logs.traces import Span
 from histwatch._record import CallRecord
 
 _SPAN_KEYS = ("resourceSpans", "resource_spans", "batches")  # the last is Tempo's

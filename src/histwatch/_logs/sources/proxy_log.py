@@ -4,16 +4,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from histwatch._formats import holds_history, named
+from histwatch._formats import holds_history, logged_messages, named
+from histwatch._formats.logged_values import decoded, first, time_ns
 from histwatch._formats.values import fields
-from histwatch._logs import messages, saved_chats
+from histwatch._logs import saved_chats
 from histwatch._logs.chat_logs import ChatLog
-from histwatch._logs.fields import decoded, first, time_ns
 from histwatch._logs.options import Warn
 from histwatch._logs.source import Source
 from histwatch._model import Reply, Request
+from histwatch._printable import counted
 from histwatch._record import CallRecord
-from histwatch._report import wording
 
 _REQUEST_KEYS = ("request", "request_body", "requestBody", "body")
 _RESPONSE_KEYS = ("response", "response_body", "responseBody")
@@ -54,7 +54,7 @@ class ProxyLog(Source):
             )
             logs.add(log)
         if unreadable:
-            warn(f"skipped {wording.count(unreadable, 'request')} whose body is cut off or is not JSON")
+            warn(f"skipped {counted(unreadable, 'request')} whose body is cut off or is not JSON")
         return iter(())
 
 
@@ -91,7 +91,7 @@ def _reply_in(entry: Mapping[str, Any], request: Request) -> Reply:
     if str(status).isdecimal() and int(status) >= 400:
         return named(request.api).parse_refusal(int(status), body)
     # A streamed response is logged as text, of which the reply is only a part.
-    reply = messages.reply_in(body, request) if isinstance(body, dict) else Reply()
+    reply = logged_messages.reply_in(body, request) if isinstance(body, dict) else Reply()
     if reply.input_tokens or "usage" not in entry:
         return reply
     return replace(saved_chats.reply_in(entry), messages=reply.messages)

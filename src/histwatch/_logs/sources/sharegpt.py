@@ -4,9 +4,10 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from histwatch._formats.logged_messages import chat_tool
+from histwatch._formats.logged_values import decoded, first
 from histwatch._formats.values import elements, fields, json_text, string
-from histwatch._logs import messages, saved_chats
-from histwatch._logs.fields import decoded, first
+from histwatch._logs import saved_chats
 from histwatch._logs.options import Warn
 from histwatch._logs.source import Source
 from histwatch._record import CallRecord
@@ -41,7 +42,7 @@ class ShareGpt(Source):
             holder = fields(value)
             if system := string(holder.get("system")):
                 items.insert(0, {"role": "system", "content": system})
-            tools = [messages.chat_tool(fields(tool)) for tool in elements(decoded(holder.get("tools")))]
+            tools = [chat_tool(fields(tool)) for tool in elements(decoded(holder.get("tools")))]
             body = {key: holder.get(key) for key in ("id", "conversation_id", "model")}
             saved_chats.add(self.reading.chat_logs, body | {"messages": items, "tools": tools})
         return iter(())

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from histwatch._report.compare import fairness
-from histwatch._report.compare.figures import Figures, Weights, figures_of, weights_of
 from histwatch._report.compare.findings import FindingChange, changes_of
-from histwatch._report.compare.turns import Run
+from histwatch._report.runs import Figures, Run, Weights, figures_of, weights_of
 
 __all__ = ["Comparison", "Run", "compare"]
 

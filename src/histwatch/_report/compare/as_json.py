@@ -5,8 +5,8 @@ import math
 from typing import Any, TextIO
 
 from histwatch._report.compare import Comparison, Matched, words
-from histwatch._report.compare.figures import Figures
 from histwatch._report.compare.findings import FindingChange
+from histwatch._report.runs import Figures
 from histwatch._report.views.as_json import finding_of, rounded, totals_of
 
 

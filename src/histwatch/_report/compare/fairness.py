@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
+from histwatch._printable import counted, shortened
 from histwatch._report import prices, wording
-from histwatch._report.compare.figures import Weights
-from histwatch._report.compare.turns import Run
+from histwatch._report.runs import Run, Weights
 
 _MODELS_NAMED = 3
 
@@ -53,7 +53,7 @@ def _shared_calls(before: Run, after: Run) -> list[str]:
     if not shared:
         return []
     return [
-        f"Both runs hold the same {wording.count(shared, 'call')}. A recording keeps the calls of earlier "
+        f"Both runs hold the same {counted(shared, 'call')}. A recording keeps the calls of earlier "
         "runs, so record each run in a new file."
     ]
 
@@ -70,7 +70,7 @@ def _models(before: Run, after: Run) -> list[str]:
 
 
 def _some_of(models: Collection[str]) -> str:
-    named = ", ".join(wording.name(model, 60) for model in sorted(models)[:_MODELS_NAMED])
+    named = ", ".join(shortened(model, 60) for model in sorted(models)[:_MODELS_NAMED])
     return named if len(models) <= _MODELS_NAMED else f"{named} and {len(models) - _MODELS_NAMED:,} more"
 
 
@@ -95,17 +95,15 @@ def _left_out(subject: str, run: Run, weights: Weights) -> list[str]:
     if unmatched := sum(len(turns) for number, turns in run.turns.items() if number not in weights):
         notes.append(
             f"{subject} has {turn_range(run.turns)}. The figures leave out {unmatched:,} of its "
-            f"{wording.count(run.turn_count, 'turn')}, because the other run has no turn of that number."
+            f"{counted(run.turn_count, 'turn')}, because the other run has no turn of that number."
         )
     if failed := sum(not prices.is_billed(call) for call in run.calls):
         refused = sum(call.status == "overflow" for call in run.calls)
         why = f" ({refused:,} refused as too large)" if refused else ""
-        notes.append(
-            f"{subject} has {wording.count(failed, 'failed call')}{why}, which the figures leave out."
-        )
+        notes.append(f"{subject} has {counted(failed, 'failed call')}{why}, which the figures leave out.")
     if unnumbered := sum(call.turn is None for each in run.conversations for call in each.calls):
         notes.append(
-            f"{subject} has {wording.count(unnumbered, 'call')} whose turn is not known, which the figures "
+            f"{subject} has {counted(unnumbered, 'call')} whose turn is not known, which the figures "
             "leave out."
         )
     return notes

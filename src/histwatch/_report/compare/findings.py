@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from histwatch._report.compare.turns import Run
+from histwatch._report.runs import Run
 from histwatch._report.totals import FindingTotal
 
 Change = Literal["new", "stayed", "gone", "only_before", "only_after"]

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from histwatch._printable import printable
 from histwatch._report import wording
 from histwatch._report.compare import Comparison, words
-from histwatch._report.compare.curves import curve_of, unit_of
+from histwatch._report.runs import curve_of, unit_of
 from histwatch._report.views.page import write_page
 
 

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from histwatch._printable import printable
 from histwatch._report.compare import Comparison, Matched, words
-from histwatch._report.compare.curves import Point, curve_of, unit_of
+from histwatch._report.runs import Point, curve_of, unit_of
 from histwatch._report.views.drawing import Pen
 from histwatch._report.views.terminal import (
     MAX_WIDTH,

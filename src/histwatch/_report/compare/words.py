@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from histwatch._findings import comes_first
+from histwatch._printable import counted, shortened
 from histwatch._report import wording
 from histwatch._report.compare import Comparison, Matched, Run
 from histwatch._report.compare.fairness import turn_range
-from histwatch._report.compare.figures import SIDE_CALLS
 from histwatch._report.compare.findings import Change, FindingChange
+from histwatch._report.runs import SIDE_CALLS
 from histwatch._report.wording import Tone
 
 PARTS = wording.PARTS | {SIDE_CALLS: "side calls"}
@@ -67,7 +68,7 @@ def explanation(comparison: Comparison) -> str:
     for change, opening in _OPENINGS.items():
         found = [each.latest.finding for each in comparison.findings if each.change == change]
         if found:
-            sentences.append(f"{opening}: {', '.join(wording.name(finding.code) for finding in found)}.")
+            sentences.append(f"{opening}: {', '.join(shortened(finding.code) for finding in found)}.")
     if not comparison.after.totals.findings:
         sentences.append("The run after has no finding.")
     return " ".join(sentences)
@@ -197,7 +198,7 @@ def finding_note(change: FindingChange, comparison: Comparison) -> str:
     sentences = []
     if before > 1 or after > 1:
         sentences.append(
-            f"In {change.conversations_before:,} of {wording.count(before, 'conversation')} before, and in "
+            f"In {change.conversations_before:,} of {counted(before, 'conversation')} before, and in "
             f"{change.conversations_after:,} of {after:,} after."
         )
     if change.change in ("only_before", "only_after"):

@@ -6,11 +6,9 @@ from typing import Any, TextIO
 from histwatch._model import CallSite
 from histwatch._record import CallRecord
 from histwatch._report.conversations import Conversation, LargeMessage
-from histwatch._report.groups import Groups
 from histwatch._report.problems import Problem
 from histwatch._report.summary import Summary
-from histwatch._report.tools import ToolTotal
-from histwatch._report.totals import Totals
+from histwatch._report.totals import Groups, ToolTotal, Totals
 from histwatch._report.what_if import Outcome, WhatIf
 
 

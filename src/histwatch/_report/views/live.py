@@ -9,7 +9,9 @@ from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
 from histwatch._cache import Cache
-from histwatch._logs import json_values
+from histwatch._formats.logged_values import parse_json
+from histwatch._logs import files
+from histwatch._printable import counted, shortened
 from histwatch._record import CallRecord
 from histwatch._report import wording
 from histwatch._report.agents import agent_name
@@ -73,13 +75,13 @@ class Follower:
             if replaced:
                 self._restart(first_line)
             start = file.seek(self._offset)
-            while (line := file.readline(json_values.MAX_CHARACTERS)).endswith(b"\n"):
+            while (line := file.readline(files.MAX_CHARACTERS)).endswith(b"\n"):
                 self._offset += len(line)
                 self._line_number += 1
                 if call := self._parse(line):
                     self._keep(call)
-            if len(line) == json_values.MAX_CHARACTERS:
-                raise ValueError(f"{self._path}: line {self._line_number + 1} is {json_values.TOO_LONG}")
+            if len(line) == files.MAX_CHARACTERS:
+                raise ValueError(f"{self._path}: line {self._line_number + 1} is {files.TOO_LONG}")
             return replaced or self._offset > start
 
     def _parse(self, line: bytes) -> CallRecord | None:
@@ -87,9 +89,9 @@ class Follower:
         if not text:
             return None
         try:
-            value = json_values.parse(text)
+            value = parse_json(text)
         except ValueError:
-            if json_values.is_cut_record(text):
+            if files.is_cut_record(text):
                 self._cut_lines += 1
                 return None
             value = None  # refused below, as not a recorded call
@@ -135,9 +137,9 @@ class Follower:
         return panel
 
     def _header(self) -> Text:
-        text = f"Watching {wording.name(self._path, 40)}"
+        text = f"Watching {shortened(self._path, 40)}"
         if self._cut_lines:
-            text += f", {wording.count(self._cut_lines, 'incomplete line')} skipped"
+            text += f", {counted(self._cut_lines, 'incomplete line')} skipped"
         return Text(f"{text}. Press Ctrl-C to stop.", "dim")
 
     def _recent(self) -> list[_Shown]:
@@ -153,7 +155,7 @@ class Follower:
 
 def _row(shown: _Shown, pen: Pen) -> Text:
     conversation = shown.curve
-    name = wording.name(f"{conversation.id} {shown.agent}".rstrip(), _NAME_WIDTH)
+    name = shortened(f"{conversation.id} {shown.agent}".rstrip(), _NAME_WIDTH)
     curve = pen.sparkline(conversation.calls, 10)
     tokens = conversation.last.prompt_size
     outlook = wording.outlook(conversation).headline

@@ -6,9 +6,8 @@ from difflib import SequenceMatcher
 
 from rich.text import Text
 
-from histwatch._printable import printable
+from histwatch._printable import counted, printable
 from histwatch._prompt.listing import SCHEMAS
-from histwatch._report import wording
 from histwatch._report.prompts import Change, Heading, Placed, ShownPrompt
 
 _STYLES = {"added": "green", "removed": "red", "edited": "yellow", "moved": "cyan"}
@@ -38,7 +37,7 @@ def label(entry: Placed) -> str:
     parts = [_part_name(part, entry) for part in message.parts]
     if len(parts) > 1:
         parts = [f"{_part_name(part, entry)} {tokens:,}" for part, tokens in message.parts.items()]
-    size = ("about " if message.is_estimate else "") + wording.count(message.tokens, "token")
+    size = ("about " if message.is_estimate else "") + counted(message.tokens, "token")
     role = [] if message.role == SCHEMAS else [f"role {message.role}"]
     return printable(" | ".join([name, *role, f"part {' + '.join(parts) or 'history'}", size]))
 
@@ -67,7 +66,7 @@ def _tokens(entry: Placed | None) -> int:
 def _title(heading: Heading) -> Iterator[Text]:
     agent = f", agent {heading.curve}" if heading.curve else ""
     title = f"Conversation {heading.conversation}{agent}, {place(heading)}"
-    size = f"{wording.count(heading.input_tokens, 'input token')} to {heading.model}"
+    size = f"{counted(heading.input_tokens, 'input token')} to {heading.model}"
     yield Text(printable(f"{title}: {size}"), style="bold")
     if not heading.is_whole:
         yield Text(PROVIDER_HOLDS_MORE)

@@ -9,17 +9,15 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from histwatch._printable import printable
+from histwatch._printable import counted, printable, shortened
 from histwatch._report import wording
 from histwatch._report.agents import agent_name, curves_worst_first, worst_curve
 from histwatch._report.conversations import Conversation
-from histwatch._report.groups import Groups
 from histwatch._report.parts import prompt_parts
 from histwatch._report.problems import Problem
 from histwatch._report.short_ids import short_ids
 from histwatch._report.summary import Summary
-from histwatch._report.tools import ToolTotal
-from histwatch._report.totals import Totals
+from histwatch._report.totals import Groups, ToolTotal, Totals
 from histwatch._report.verdict import Verdict
 from histwatch._report.views.drawing import Pen
 from histwatch._report.what_if import WhatIf
@@ -53,9 +51,7 @@ def print_report(summary: Summary, console: Console) -> None:
         for curve in curves_worst_first(conversation)[:_CURVES_SHOWN]:
             sections.append(describe(curve, pen, width, _CURVE_HEIGHT, agent=agent_name(curve, conversation)))
         if (hidden := len(conversation.curves) - _CURVES_SHOWN) > 0:
-            sections.append(
-                [Text(f"It has {wording.count(hidden, 'more agent')}. See --html or --json.", "dim")]
-            )
+            sections.append([Text(f"It has {counted(hidden, 'more agent')}. See --html or --json.", "dim")])
     names = short_ids((conversation.id for conversation in summary.conversations), _ID_WIDTH)
     if rest:
         sections.append(_rows(rest, pen))
@@ -136,26 +132,26 @@ def _parts(conversation: Conversation, pen: Pen, width: int, against_limit: bool
 
 
 def _title(conversation: Conversation, agent: str) -> Text:
-    details = [wording.name(conversation.last.model)]
+    details = [shortened(conversation.last.model)]
     if agent:
-        details.insert(0, f"agent {wording.name(agent)}")
+        details.insert(0, f"agent {shortened(agent)}")
     if conversation.last.turn is not None:
         details.append(f"turn {conversation.last.turn:,}")
-    calls = wording.count(len(conversation.calls), "call")
+    calls = counted(len(conversation.calls), "call")
     if conversation.side_calls:
-        calls += f" + {wording.count(len(conversation.side_calls), 'side call')}"
+        calls += f" + {counted(len(conversation.side_calls), 'side call')}"
     details.append(calls)
     if conversation.rejoined:
         details.append(wording.REJOINED)
     return Text.assemble(
-        (wording.name(conversation.id, _WHOLE_ID_WIDTH), "bold"), (f"  {', '.join(details)}", "dim")
+        (shortened(conversation.id, _WHOLE_ID_WIDTH), "bold"), (f"  {', '.join(details)}", "dim")
     )
 
 
 def _shape(conversation: Conversation) -> Text:
     text = Text(f"{conversation.shape}: {wording.SHAPES[conversation.shape]}")
     if conversation.shape == "sawtooth":
-        text.append(f" ({wording.count(conversation.compactions, 'time')})")
+        text.append(f" ({counted(conversation.compactions, 'time')})")
     return text
 
 
@@ -174,7 +170,7 @@ def _size(conversation: Conversation) -> Text:
     last = conversation.last
     text = Text(f"{last.prompt_size:,} tokens ({last.token_source})")
     if last.message_count:
-        text.append(f" in {wording.count(last.message_count, 'message')}")
+        text.append(f" in {counted(last.message_count, 'message')}")
     if share := wording.share_of_limit(conversation):
         text.append(f", {share}")
     return text
@@ -182,7 +178,7 @@ def _size(conversation: Conversation) -> Text:
 
 def finding_text(finding: Problem, where: str = "") -> Text:
     text = Text.assemble(
-        (wording.name(finding.code), "bold" if finding.stopped else "bold yellow"),
+        (shortened(finding.code), "bold" if finding.stopped else "bold yellow"),
         f"{where}: {printable(finding.evidence)} ",
         (printable(finding.fix), "italic"),
         overflow="fold",
@@ -195,7 +191,7 @@ def finding_text(finding: Problem, where: str = "") -> Text:
 def _verdict(verdict: Verdict, names: Mapping[str, str]) -> Section:
     advice = verdict.explanation
     if total := verdict.first_fix:
-        advice = f"First fix {wording.name(total.finding.code)} in {names[total.worst.id]}."
+        advice = f"First fix {shortened(total.finding.code)} in {names[total.worst.id]}."
     rest = " ".join(filter(None, (verdict.others, advice)))
     return [Text.assemble((verdict.headline, f"bold {TONES[verdict.tone]}"), f" {rest}")]
 
@@ -215,7 +211,7 @@ def _rows(conversations: Sequence[Conversation], pen: Pen) -> Section:
             str(len(conversation.all_findings) or "-"),
         )
         table.add_row(*map(Text, cells))
-    heading = f"{wording.count(len(conversations), 'more conversation')}, worst first"
+    heading = f"{counted(len(conversations), 'more conversation')}, worst first"
     more = _more(len(conversations) - _SHOWN_AS_ROWS, "--html, --json or --conversation")
     return [Text(heading, "bold"), indented(table), *more]
 
@@ -236,8 +232,8 @@ def _totals(totals: Totals) -> Section:
     rows["cache"] = wording.cache_use(totals)
     rows["no price"] = wording.how_to_price(totals)
     rows["note"] = " ".join(wording.source_notes(totals))
-    conversations = wording.count(totals.conversations, "conversation")
-    heading = f"Total: {conversations}, {wording.count(totals.calls, 'call')}"
+    conversations = counted(totals.conversations, "conversation")
+    heading = f"Total: {conversations}, {counted(totals.calls, 'call')}"
     return [Text(heading, "bold"), indented(_labelled({label: Text(text) for label, text in rows.items()}))]
 
 
@@ -250,7 +246,7 @@ def _groups(groups: Groups) -> Section:
         numbers = (row.conversations, row.calls, row.input_tokens, row.peak_tokens, row.with_findings)
         name = wording.NO_LABEL if row.value is None else names[row.value]
         table.add_row(Text(name), *(f"{number:,}" for number in numbers), wording.cost_of_group(row))
-    heading = Text(f"By {wording.name(groups.key)}, the most input first", "bold")
+    heading = Text(f"By {shortened(groups.key)}, the most input first", "bold")
     return [heading, indented(table), *_more(len(groups.rows) - len(shown), "--json")]
 
 
@@ -258,7 +254,7 @@ def _tools(tools: Sequence[ToolTotal]) -> Section:
     table = table_of(left=("tool",), right=("times called", "result tokens", "schema tokens"))
     for tool in tools[:_TOOLS_SHOWN]:
         numbers = (tool.times_called, tool.result_tokens, tool.schema_tokens)
-        table.add_row(Text(wording.name(tool.name, 64)), *(f"{number:,}" for number in numbers))
+        table.add_row(Text(shortened(tool.name, 64)), *(f"{number:,}" for number in numbers))
     heading = Text("Tokens by tool, counted each time that they were sent", "bold")
     section = [heading, indented(table), *_more(len(tools) - _TOOLS_SHOWN, "--html or --json")]
     if unused := wording.unused_tools(tools):

@@ -3,15 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from histwatch._logs.options import labels_of
 from histwatch._measure.size import room_left_of
-from histwatch._printable import printable
+from histwatch._printable import printable, shortened
 from histwatch._record import Block, CallRecord
-from histwatch._report import labels, wording
+from histwatch._report import wording
 from histwatch._report.agents import agent_name, curves_worst_first, worst_curve
 from histwatch._report.conversations import Conversation
 from histwatch._report.parts import prompt_parts
 from histwatch._report.time_trend import Timer, first_token_ms, whole_call_ms
-from histwatch._report.tools import add_up_tools
+from histwatch._report.totals import add_up_tools
 from histwatch._report.views.page.prompt_text import PromptText
 from histwatch._report.views.thinning import peak_calls, peak_indexes
 
@@ -38,7 +39,7 @@ def details(
 
     def drawn(curve: Conversation, conversation: Conversation) -> dict[str, Any]:
         return {
-            "agent": wording.name(agent_name(curve, conversation)),
+            "agent": shortened(agent_name(curve, conversation)),
             **_facts(curve),
             **_curve(curve, most_points),
             "prompts": text.add(curve) if text else None,
@@ -67,7 +68,7 @@ def _worst_that_fit(conversations: Sequence[Conversation]) -> list[Conversation]
 
 
 def _listing(conversation: Conversation, short_id: str) -> dict[str, Any]:
-    values = labels.of_calls(conversation.all_calls)
+    values = labels_of(conversation.all_calls)
     pairs = [wording.label(key, value) for key in values for value in values[key][:_MAX_LABEL_VALUES]]
     findings = conversation.all_findings
     keywords = [
@@ -99,7 +100,7 @@ def _facts(conversation: Conversation) -> dict[str, Any]:
     return {
         "site": wording.site(last.site) if last.site else "",
         "partsNote": wording.parts_note(conversation),
-        "model": wording.name(last.model),
+        "model": shortened(last.model),
         "shape": conversation.shape,
         "manager": wording.manager(conversation),
         "slope": wording.slope(conversation),
@@ -120,7 +121,7 @@ def _facts(conversation: Conversation) -> dict[str, Any]:
             {
                 "position": message.block.position,
                 "role": message.block.role,
-                "tool": wording.name(message.block.tool or "", 64),
+                "tool": shortened(message.block.tool or "", 64),
                 "turn": conversation.calls[message.call_index].turn,
                 "tokens": message.block.tokens,
             }
@@ -129,16 +130,16 @@ def _facts(conversation: Conversation) -> dict[str, Any]:
         "tools": _tools(conversation),
         "findings": [
             {
-                "code": wording.name(finding.code),
+                "code": shortened(finding.code),
                 "title": wording.finding_title(finding),
-                "evidence": wording.name(finding.evidence, _MAX_EVIDENCE),
-                "fix": wording.name(finding.fix, _MAX_EVIDENCE),
+                "evidence": shortened(finding.evidence, _MAX_EVIDENCE),
+                "fix": shortened(finding.fix, _MAX_EVIDENCE),
                 "facts": wording.finding_facts(finding),
                 "stopped": finding.stopped,
             }
             for finding in findings[:_FINDINGS_WITH_EVIDENCE]
         ],
-        "moreFindings": [wording.name(finding.code) for finding in findings[_FINDINGS_WITH_EVIDENCE:]],
+        "moreFindings": [shortened(finding.code) for finding in findings[_FINDINGS_WITH_EVIDENCE:]],
     }
 
 
@@ -146,7 +147,7 @@ def _tools(conversation: Conversation) -> list[dict[str, Any]]:
     unused = {tool.name for tool in add_up_tools(conversation.calls) if tool.is_unused}
     return [
         {
-            "name": wording.name(tool.name, 64),
+            "name": shortened(tool.name, 64),
             "schema": tool.schema_tokens,
             "results": tool.result_tokens,
             "unused": tool.name in unused,
@@ -263,5 +264,5 @@ def _message_markers(conversation: Conversation, places: list[int]) -> list[dict
 
 def _describe(block: Block) -> str:
     if block.role == "tool" and block.tool:
-        return f"result of {wording.name(block.tool, 40)}"
+        return f"result of {shortened(block.tool, 40)}"
     return f"{block.role} message"

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from histwatch._printable import counted
 from histwatch._report import wording
 from histwatch._report.agents import worst_curve
 from histwatch._report.conversations import Conversation
@@ -84,5 +85,5 @@ def _turns_left_tile(conversations: Sequence[Conversation], names: Mapping[str, 
     if len(conversations) > 1:
         note += f" Worst case: {names[worst.id]}."
     if without_limit and worst is not without_limit[0]:
-        note += f" Left out: {wording.count(len(without_limit), 'conversation')} with no known limit."
+        note += f" Left out: {counted(len(without_limit), 'conversation')} with no known limit."
     return Tile("Turns left", capital(outlook.headline.removesuffix(" left")), note)

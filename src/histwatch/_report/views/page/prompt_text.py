@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from histwatch._printable import counted
 from histwatch._record import CallRecord
 from histwatch._report import wording
 from histwatch._report.conversations import Conversation
@@ -60,7 +61,7 @@ class PromptText:
 
     def _turn(self, prompt: ShownPrompt) -> dict[str, Any]:
         heading = prompt.heading
-        size = f"{wording.count(heading.input_tokens, 'input token')}."
+        size = f"{counted(heading.input_tokens, 'input token')}."
         self._characters += _CHARACTERS_A_REFERENCE * len(prompt.messages)
         name = wording.capital(view.place(heading))
         if removed := sum(change.kind == "removed" for change in prompt.changes):

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from histwatch._printable import counted, shortened
 from histwatch._report import wording
 from histwatch._report.views.colours import COLOURS
 
@@ -68,7 +69,7 @@ def _environment() -> "jinja2.Environment":
         number="{:,}".format,
         money=wording.money,
         share=wording.share,
-        name=wording.name,
-        counted=wording.count,
+        name=shortened,
+        counted=counted,
     )
     return environment

@@ -1,22 +1,78 @@
-"""The calls that each way of keeping history would make."""
+"""The calls that each way of keeping history would make, and how they would be billed.
+
+A recording has no text. So each conversation is rebuilt as steps of known size, and the rules of
+`histwatch.history` are run on those.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from histwatch._findings import MIN_CACHED_TOKENS
 from histwatch._record import CallRecord
-from histwatch._report.what_if.steps import Addition, RebuiltCall
+from histwatch._report import prices
+from histwatch._tokens.rules import PER_MESSAGE
 from histwatch.history import _plan
+from histwatch.history._masking import BIG_DOCUMENT_TOKENS, BIG_RESULT_TOKENS
 from histwatch.history._steps import Step
 from histwatch.history._trimmer import Trimmer
 
+_REFERENCE_TOKENS = 58  # the mean size of a masked result in the airline conversations of tau-bench
 _EMPTY_SUMMARY_TOKENS = 14  # the summary's message, without its text
 _SUMMARISER_PROMPT_TOKENS = 110  # the summariser's request, without the transcript
 # The length that `openai_summarizer` asks for: a share of the transcript, within these numbers of tokens.
 _SUMMARY_SHARE = 1 / 6
 SHORTEST_SUMMARY = 40
 LONGEST_SUMMARY = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Addition:
+    step: Step
+    maskable_tokens: int  # what masking the step would save
+
+
+@dataclass(frozen=True, slots=True)
+class RebuiltCall:
+    record: CallRecord
+    fixed_tokens: int  # all that is neither history nor the user's new input
+    additions: list[Addition]  # since the call before
+
+
+def rebuild(records: Sequence[CallRecord]) -> list[RebuiltCall]:
+    calls = []
+    before = None
+    for record in records:
+        fixed_tokens = record.prompt_size - record.parts.history - record.parts.current
+        calls.append(RebuiltCall(record, fixed_tokens, _additions(before, record)))
+        before = record
+    return calls
+
+
+def _additions(before: CallRecord | None, record: CallRecord) -> list[Addition]:
+    reply_tokens = record.parts.history  # with the results of its tool calls
+    result_tokens = record.tool_result_tokens
+    if before is not None:
+        if record.turn == before.turn and record.parts == before.parts:  # the same request was sent again
+            return []
+        reply_tokens -= before.parts.history + before.parts.current
+        result_tokens -= before.tool_result_tokens
+        if record.compaction or reply_tokens < 0:  # history was removed, so only the reply's size is known
+            reply_tokens = (before.output_tokens or 0) + PER_MESSAGE
+            result_tokens = 0
+    additions = []
+    if reply_tokens:
+        maskable = _maskable(min(result_tokens, reply_tokens), BIG_RESULT_TOKENS)
+        additions.append(Addition(Step(tokens=reply_tokens), maskable))
+    if record.parts.current:
+        question = Step(tokens=record.parts.current, opens_turn=True, holds_turn=True)
+        additions.append(Addition(question, _maskable(question.tokens, BIG_DOCUMENT_TOKENS)))
+    return additions
+
+
+def _maskable(tokens: int, masked_above: int) -> int:
+    return tokens - _REFERENCE_TOKENS if tokens - PER_MESSAGE > masked_above else 0
 
 
 @dataclass(slots=True)
@@ -137,3 +193,43 @@ POLICIES: dict[str, Callable[[Sequence[RebuiltCall], int], Iterator[SimulatedCal
     "masking": partial(_compact, summarise=False),
     "summarising": partial(_compact, summarise=True),
 }
+
+
+@dataclass(frozen=True)
+class CacheUse:
+    """How one conversation used the provider's cache."""
+
+    read_share: float  # of the tokens that could be read from it
+    written_share: float  # of the tokens that were not read from it
+
+    def usage(self, call: SimulatedCall) -> prices.Usage:
+        cached = round(self.read_share * _readable(call.unchanged_tokens, call.input_tokens))
+        written = round(self.written_share * (call.input_tokens - cached))
+        # A hosted search is billed for its further passes under every policy.
+        passes = prices.usage_of(call.record).input - call.record.prompt_size
+        return prices.Usage(
+            input=call.input_tokens + passes, cached=cached, written=written, output=call.output_tokens
+        )
+
+
+def cache_use(calls: Sequence[CallRecord]) -> CacheUse:
+    readable = 0
+    tokens_before = 0
+    for call in calls:
+        unchanged = tokens_before
+        if call.compaction:  # only what stands before the history is as it was
+            unchanged = min(unchanged, call.prompt_size - call.parts.history - call.parts.current)
+        readable += _readable(unchanged, call.prompt_size)
+        tokens_before = call.prompt_size
+    read = sum(call.cached_tokens or 0 for call in calls)
+    written = sum(call.cache_written_tokens or 0 for call in calls)
+    not_read = sum(call.prompt_size for call in calls) - read
+    return CacheUse(read_share=_share(read, readable), written_share=_share(written, not_read))
+
+
+def _readable(unchanged_tokens: int, input_tokens: int) -> int:
+    return min(unchanged_tokens, input_tokens) if unchanged_tokens >= MIN_CACHED_TOKENS else 0
+
+
+def _share(part: int, whole: int) -> float:
+    return min(part / whole, 1.0) if whole > 0 else 0.0

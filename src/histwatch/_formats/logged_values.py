@@ -1,12 +1,18 @@
 """Reads the values of a log, which each exporter writes in its own way."""
 
+import json
 import math
+import re
 from collections.abc import Mapping
 from datetime import datetime, timezone
 from typing import Any
 
 from histwatch._formats.values import count, fields, name
-from histwatch._logs import json_values
+
+_MAX_DEPTH = 200
+BAD_BYTE = re.compile("[\udc80-\udcff]")
+NOT_UTF8 = "not UTF-8; save the file as UTF-8, or unpack it if it is compressed with anything but gzip"
+TOO_DEEP = f"nested more than {_MAX_DEPTH} deep, which is the limit"
 
 # A number of seconds, milliseconds or microseconds since the epoch is below this until the year 5138.
 _MAX_SECONDS = 10**11
@@ -27,7 +33,7 @@ def decoded(value: Any) -> Any:
     """The JSON that a text holds, even if it was encoded twice. Anything else is left as it is."""
     while isinstance(value, str) and value.lstrip().startswith(("{", "[", '"{', '"[')):
         try:
-            value = json_values.parse(value)
+            value = parse_json(value)
         except ValueError:
             break
     return value
@@ -83,3 +89,31 @@ def _for_python_3_10(time: str) -> str:
     zone = rest.lstrip("0123456789")
     fraction = rest.removesuffix(zone).ljust(_MICROSECOND_DIGITS, "0")[:_MICROSECOND_DIGITS]
     return f"{seconds}.{fraction}{zone}" if dot else seconds
+
+
+def parse_json(text: str) -> Any:
+    try:
+        return checked(json.loads(text), text)
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+
+
+def checked(value: Any, text: str) -> Any:
+    """The value that was parsed from the text, unless a ValueError says why it is refused."""
+    if not text.isascii() and BAD_BYTE.search(text):
+        raise ValueError(NOT_UTF8)
+    brackets = text.count("{") + text.count("[")
+    if brackets > _MAX_DEPTH and _is_too_deep(value):  # counting brackets is much quicker than the walk
+        raise ValueError(TOO_DEEP)
+    return value
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(_MAX_DEPTH):
+        below = []
+        for container in level:
+            items = container.values() if isinstance(container, dict) else container
+            below += [item for item in items if isinstance(item, dict | list)]
+        level = below
+    return bool(level)
