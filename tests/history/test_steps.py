@@ -3,9 +3,9 @@
 import pytest
 
 from histwatch._model import Message, ToolCall, ToolResult
+from histwatch._prompt.tool_pairs import pair_calls
 from histwatch.history import trim
 from histwatch.history._notes import SUMMARY
-from histwatch.history._pairs import pair_calls
 from histwatch.history._sizing import measure, ready_counter
 from histwatch.history._steps import all_steps
 from histwatch.history._wire import to_request

@@ -1,7 +1,7 @@
 """A tool call lacks its result, a result its call, or a message stands between them. Providers refuse it."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from histwatch._findings._kind import Evidence, FindingKind
 from histwatch._follow.snapshot import MessageSnapshot
@@ -9,13 +9,9 @@ from histwatch._measure.main_call import MainCall
 from histwatch._measure.size.largest import number_of
 from histwatch._model import Message
 from histwatch._prompt.message import RESULT
+from histwatch._prompt.tool_pairs import Called, Pairs, pair_calls
 
-
-@dataclass(frozen=True, slots=True)
-class _OpenCall:
-    position: int
-    tool: str
-    parted_by: int | None = None  # the position of the first other message after it
+_HOLD_BACK = "While a tool runs, hold new messages back. Add them after its result."
 
 
 class BrokenToolPair(FindingKind[Evidence]):
@@ -60,55 +56,51 @@ def _parts_a_pair(call: MainCall, is_result: bool, has_tool_blocks: bool) -> boo
     return not is_result and (not has_tool_blocks or is_refused)
 
 
-def _is_reference(message: Message) -> bool:
-    """It only names an item that the provider has stored, and that item may be a tool call."""
-    has_content = message.text or message.other_text or message.reasoning or message.tool_calls
-    return message.role == "assistant" and message.opaque and not (has_content or message.is_compaction)
-
-
 def _first_broken_pair(call: MainCall) -> Evidence | None:
     prompt = call.prompt
-    open_calls: dict[str, _OpenCall] = {}
-    seen: set[str] = set()
-    has_reference = False
-    for position in range(len(prompt.items)):
-        message = prompt.at(position).message
-        number = number_of(prompt, position)
-        has_reference = has_reference or _is_reference(message)
-        for result in message.tool_results:
-            answered = open_calls.pop(result.call_id, None)
-            if result.call_id not in seen and not has_reference:
-                return Evidence(f"Message {number} is a tool result that has no call.", position=number)
-            if answered and answered.parted_by and prompt.request.results_follow_calls:
-                return _parted(answered)
-        is_result = bool(message.tool_results)
-        if message.role != "reasoning" and _parts_a_pair(call, is_result, bool(message.tool_calls)):
-            open_calls = {
-                id: _OpenCall(each.position, each.tool, each.parted_by or number)
-                for id, each in open_calls.items()
-            }
-        for each in message.tool_calls:
-            seen.add(each.id)
-            if not each.is_async:
-                open_calls[each.id] = _OpenCall(number, each.name)
-
-    unanswered = next(iter(open_calls.values()), None)
-    if unanswered is None:
+    messages = [prompt.at(position).message for position in range(len(prompt.items))]
+    pairs = pair_calls(messages)
+    end = pairs.never_called[0] if pairs.never_called else len(messages)
+    if parted := _first_parted(call, messages[:end], pairs):
+        return parted
+    if pairs.never_called:
+        number = number_of(prompt, end)
+        return Evidence(f"Message {number} is a tool result that has no call.", position=number)
+    if not pairs.unanswered:
         return None
-    return Evidence(
-        f"Message {unanswered.position} is a tool call ({unanswered.tool}) that has no result.",
-        position=unanswered.position,
-        tool=unanswered.tool,
-    )
+    number = number_of(prompt, pairs.unanswered[0].position)
+    tool = _tool_name(call, pairs.unanswered[0])
+    named = f" ({tool})" if tool else ""
+    return Evidence(f"Message {number} is a tool call{named} that has no result.", position=number, tool=tool)
 
 
-def _parted(call: _OpenCall) -> Evidence:
-    return Evidence(
-        f"Message {call.parted_by} stands between a tool call ({call.tool}) and its result.",
-        position=call.parted_by,
-        tool=call.tool,
-        fix="While a tool runs, hold new messages back. Add them after its result.",
-    )
+def _first_parted(call: MainCall, messages: Sequence[Message], pairs: Pairs) -> Evidence | None:
+    """The first of these messages that stands between a call and a result among them."""
+    if not call.prompt.request.results_follow_calls:
+        return None
+    parting = [
+        position
+        for position, message in enumerate(messages)
+        if message.role != "reasoning"
+        and _parts_a_pair(call, bool(message.tool_results), bool(message.tool_calls))
+    ]
+    for called, result in pairs.answered:
+        following = bisect_right(parting, called.position)
+        if called.call.is_async or following == len(parting):
+            continue
+        if parting[following] < result < len(messages):
+            number = number_of(call.prompt, parting[following])
+            tool = _tool_name(call, called)
+            named = f" ({tool})" if tool else ""
+            text = f"Message {number} stands between a tool call{named} and its result."
+            return Evidence(text, position=number, tool=tool, fix=_HOLD_BACK)
+    return None
+
+
+def _tool_name(call: MainCall, called: Called) -> str | None:
+    """The model may have made the name up, so it is given only if it is one that is safe to emit."""
+    safe_names = (call.prompt.tool_name(called.position), *call.size.tool_names)
+    return next((name for name in safe_names if name == called.call.name), None)
 
 
 KIND = BrokenToolPair()

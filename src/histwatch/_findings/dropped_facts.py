@@ -1,22 +1,18 @@
 """Details that the user gave, or facts that the app declared, are no longer in the prompt."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
-from histwatch._findings._details import details_in
 from histwatch._findings._kind import Evidence, FindingKind, counted, this_turn
 from histwatch._hashing import value_hash
 from histwatch._measure.main_call import MainCall
 from histwatch._model import Message
+from histwatch._prompt.facts import details_in, searched_text, texts_in
 from histwatch._prompt.message import USER, english_length
 
 _MAX_DETAILS = 16
 _MAX_MESSAGE_CHARS = 2_000  # a longer message is a pasted document, and not something that the user tells
-_MAX_SEARCHED_CHARS = 200_000  # of each message
-# json.dumps writes Chinese like this unless it is told not to, and JSON inside JSON doubles the backslash.
-_ESCAPED = re.compile(r"\\{1,4}u([0-9a-fA-F]{4})")
 
 
 @dataclass(slots=True)
@@ -107,7 +103,7 @@ def _still_in_prompt(holders: Mapping[int, int], call: MainCall) -> Mapping[int,
     for holder, message in _all_messages(call):
         if len(kept) == len(holders):
             break
-        for detail in details_in(_all_text(message)):
+        for detail in details_in(searched_text(message)):
             if detail in holders:
                 kept.setdefault(detail, holder)
     return kept
@@ -136,8 +132,7 @@ def _follow_facts(
 
 
 def _holder_of(text: str, messages: Iterable[tuple[int, Message]]) -> int | None:
-    wanted = text.casefold()
-    return next((holder for holder, message in messages if wanted in _all_text(message).casefold()), None)
+    return next((holder for holder, message in messages if texts_in(searched_text(message), [text])), None)
 
 
 def _holders_present(call: MainCall) -> set[int]:
@@ -155,13 +150,6 @@ def _added_messages(call: MainCall) -> Iterator[tuple[int, Message]]:
     added = call.diff.added
     for position, snapshot in enumerate(added, len(call.prompt.items) - len(added)):
         yield snapshot.fingerprint, call.prompt.at(position).message
-
-
-def _all_text(message: Message) -> str:
-    arguments = [call.arguments for call in message.tool_calls]
-    results = [result.text for result in message.tool_results]
-    text = " ".join([message.text, *arguments, *results, message.other_text])[:_MAX_SEARCHED_CHARS]
-    return _ESCAPED.sub(lambda escape: chr(int(escape[1], 16)), text)
 
 
 KIND = DroppedFacts()

@@ -5,14 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from histwatch import _scope
+from histwatch._prompt import facts
 
 Fact = str | re.Pattern[str]
-
-# Thai, Chinese, Japanese and Korean put no space around a code, and `\b` takes their letters for part of it.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
-# JSON writes a line break, and often such a letter, as an escape that ends in a letter or a digit.
-_UNSPACED_RUN = re.compile(rf"[{_UNSPACED}]+|(?:\\u[0-9a-fA-F]{{4}}|\\[nrt])+")
-_LOOKS_FOR_WORD_EDGES = re.compile(r"\\b|\(\?<?!\\w\)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,16 +22,10 @@ class Facts:
         return Facts({**earlier, **self.lines}, self.patterns)
 
     def texts_in(self, text: str) -> list[str]:
-        return [fact for fact in self.lines if fact in text]
+        return facts.texts_in(text, self.lines)
 
     def matches_in(self, text: str) -> list[str]:
-        """The matches of the patterns, once each."""
-        found: list[str] = []
-        for pattern in self.patterns:
-            found += (match.group() for match in pattern.finditer(text))
-            if _LOOKS_FOR_WORD_EDGES.search(pattern.pattern):
-                found += _matches_between_scripts(pattern, text)
-        return [match for match in dict.fromkeys(found) if match]
+        return facts.matches_in(text, self.patterns)
 
 
 def facts_to_keep(given: Iterable[Fact]) -> Facts:
@@ -63,11 +52,3 @@ def facts_to_keep(given: Iterable[Fact]) -> Facts:
         earlier_line = lines.get(text, text)
         lines[text] = f"{name}: {earlier_line}"
     return Facts(lines, patterns)
-
-
-def _matches_between_scripts(pattern: re.Pattern[str], text: str) -> list[str]:
-    spaced = _UNSPACED_RUN.sub(r" \g<0> ", text)
-    if spaced == text:
-        return []
-    matches = (match.group() for match in pattern.finditer(spaced))
-    return [match for match in matches if match in text]

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 from histwatch._model import Message
+from histwatch._prompt.tool_pairs import Pairs
 from histwatch.history._notes import end_of_context, is_context, is_receipt
-from histwatch.history._pairs import Pairs
 from histwatch.history._sizing import Sized
 
 MODEL_ROLES = ("assistant", "reasoning")

@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from histwatch._model import Message
+from histwatch._prompt.tool_pairs import pair_calls
 from histwatch.history._groups import groups_of, newest_compaction
 from histwatch.history._notes import MEMORY, end_of_context, is_context, is_receipt, note_items, note_text
-from histwatch.history._pairs import pair_calls
 from histwatch.history._reasoning import with_valid_reasoning
 from histwatch.history._sizing import Sized
 from histwatch.history._summary import Appendix, key_facts_in

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from histwatch._guard import say_once
+from histwatch._prompt.tool_pairs import Pairs, pair_calls
 from histwatch.history._groups import (
     MODEL_ROLES,
     groups_of,
@@ -13,7 +14,6 @@ from histwatch.history._groups import (
     staying_positions,
 )
 from histwatch.history._notes import RECEIPT
-from histwatch.history._pairs import Pairs, pair_calls
 from histwatch.history._sizing import Sized
 from histwatch.history._transcript import as_text
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from histwatch._prompt.tool_pairs import pair_calls
 from histwatch.history._groups import groups_of, opens_turn, staying_positions
 from histwatch.history._notes import is_context
-from histwatch.history._pairs import pair_calls
 from histwatch.history._sizing import Sized
 
 

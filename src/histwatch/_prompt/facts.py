@@ -1,12 +1,27 @@
-"""Codes, addresses and numbers in a text, in English and in Chinese."""
+"""Which facts does a text hold? The findings and the remedies both ask here, so that they agree.
+
+A fact is a text or a pattern that the app declared. A detail is a code, an address or a number that histwatch
+finds by itself, in English or in Chinese.
+"""
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from histwatch._hashing import text_hash
+from histwatch._model import Message
 
+_MAX_SEARCHED_CHARS = 200_000  # of each message
 _MAX_WORD_CHARS = 100
+
+# json.dumps writes Chinese like this unless it is told not to, and JSON inside JSON doubles the backslash.
+_ESCAPED = re.compile(r"\\{1,4}u([0-9a-fA-F]{4})")
+
+# Thai, Chinese, Japanese and Korean put no space around a code, and `\b` takes their letters for part of it.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
+# JSON writes a line break, and often such a letter, as an escape that ends in a letter or a digit.
+_UNSPACED_RUN = re.compile(rf"[{_UNSPACED}]+|(?:\\u[0-9a-fA-F]{{4}}|\\[nrt])+")
+_LOOKS_FOR_WORD_EDGES = re.compile(r"\\b|\(\?<?!\\w\)")
 
 _WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9_@.+-]{4,}")
 # An email address, a word with four digits, or a code in capitals. "python3.12" and "gpt-4o" are not.
@@ -36,6 +51,45 @@ _CHINESE_STREET = re.compile(
 # Speech recognisers write a phone or order number digit by digit.
 _SPOKEN_NUMBER = re.compile(r"[零〇幺一二三四五六七八九]{6,}")
 _AS_DIGITS = str.maketrans("零〇幺一二三四五六七八九", "001123456789")
+
+
+def searched_text(message: Message) -> str:
+    """All of a message in which the model can read a fact."""
+    arguments = [call.arguments for call in message.tool_calls]
+    results = [result.text for result in message.tool_results]
+    return _unescaped(
+        " ".join([message.text, *arguments, *results, message.other_text])[:_MAX_SEARCHED_CHARS]
+    )
+
+
+def texts_in(text: str, facts: Collection[str]) -> list[str]:
+    """The facts that the text holds, in any case, and also where JSON has escaped their letters."""
+    if not facts:
+        return []
+    searched = _unescaped(text).casefold()
+    return [fact for fact in facts if fact in text or fact.casefold() in searched]
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPED.sub(lambda escape: chr(int(escape[1], 16)), text)
+
+
+def matches_in(text: str, patterns: Iterable[re.Pattern[str]]) -> list[str]:
+    """The matches of the patterns, once each."""
+    found: list[str] = []
+    for pattern in patterns:
+        found += (match.group() for match in pattern.finditer(text))
+        if _LOOKS_FOR_WORD_EDGES.search(pattern.pattern):
+            found += _matches_between_scripts(pattern, text)
+    return [match for match in dict.fromkeys(found) if match]
+
+
+def _matches_between_scripts(pattern: re.Pattern[str], text: str) -> list[str]:
+    spaced = _UNSPACED_RUN.sub(r" \g<0> ", text)
+    if spaced == text:
+        return []
+    matches = (match.group() for match in pattern.finditer(spaced))
+    return [match for match in matches if match in text]
 
 
 def details_in(text: str) -> Iterator[int]:
