@@ -6,11 +6,15 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from msgspec import Struct, structs
+
 _Record = TypeVar("_Record")
 
 
 def copied(record: _Record) -> _Record:
     """A shallow copy of a dataclass with two fields or more. The caller then sets the fields that differ."""
+    if isinstance(record, Struct):
+        return structs.replace(record)
     record_class: Any = type(record)
     copy: _Record = record_class(*_values_of(record_class)(record))
     return copy

@@ -6,7 +6,9 @@ Treat them as read-only, and change one with `dataclasses.replace`.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
 
 Api = str  # the name of a wire format, such as "chat"
 Role = Literal["system", "user", "assistant", "tool", "reasoning"]
@@ -167,12 +169,11 @@ class Reply:
         return self.billed_input_tokens is not None and self.billed_input_tokens == self.input_tokens
 
 
-@dataclass(frozen=True, slots=True)
-class CallSite:
+class CallSite(Struct, frozen=True, gc=False):
     """The nearest line of the app's own code."""
 
     file: str
-    line: int
+    line: Annotated[int, Meta(ge=0)]
     function: str
 
 

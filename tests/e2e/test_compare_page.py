@@ -1,7 +1,5 @@
 """The page of compare in Chromium, with the network off. `.ci/run browser` installs what it needs."""
 
-from dataclasses import replace
-
 import pytest
 
 from histwatch._record import Finding
@@ -9,6 +7,7 @@ from histwatch._report.compare import Run, compare
 from histwatch._report.compare import page as comparison_page
 from histwatch._report.conversations import group
 from support.calls import play, window
+from support.changed import replace
 from support.pages import HOSTILE, LONG_IDS, with_fields
 
 

@@ -1,7 +1,5 @@
 """The page in a real Chromium, with the network off. `.ci/run browser` installs what it needs."""
 
-from dataclasses import replace
-
 import pytest
 
 from histwatch._record import PART_NAMES
@@ -9,6 +7,7 @@ from histwatch._report.conversations import group
 from histwatch._report.summary import summarise
 from histwatch._report.views import page as report_page
 from support import pages
+from support.changed import replace
 from support.pages import HOSTILE, LONG_IDS
 
 DESKTOP = {"width": 1200, "height": 1000}

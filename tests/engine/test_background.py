@@ -3,7 +3,6 @@
 import enum
 import logging
 import threading
-from dataclasses import replace
 
 import openai
 import pytest
@@ -17,6 +16,7 @@ from histwatch._engine import runtime as _runtime
 from histwatch._model import Scope
 from histwatch._sinks.recording import to_json
 from simulator.scoring import judge
+from support.changed import replace
 from support.dialogue import SYSTEM, assistant, user
 from support.otlp import Receiver
 from support.processes import eventually

@@ -1,11 +1,11 @@
 """A report of several workers' calls must read as one worker's would."""
 
 import random
-from dataclasses import replace
 
 import pytest
 
 from histwatch._measure.growth import is_partial, replay
+from support.changed import replace
 from support.dialogue import SYSTEM, Chat, Worker, summarising, system, window, words
 
 POLICIES = {"append": lambda history: history, "window": window(7), "summary": summarising(12)}

@@ -1,7 +1,6 @@
 """`histwatch compare`. In `play`, turn N is billed 50 + 100 N tokens, and `window` holds that at 450."""
 
 import json
-from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -11,6 +10,7 @@ from histwatch._report import compare as comparing
 from histwatch._report.conversations import group
 from support import calls as scripted
 from support.calls import compacted, record, window
+from support.changed import replace
 from support.pages import HOSTILE, with_fields, without_text
 
 LOST = Finding("dropped_facts", "The declared fact 'allergy' left the prompt.", "Keep it.", topic="allergy")

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import genai_prices
 import pytest
 
@@ -8,6 +6,7 @@ from histwatch._report import prices
 from histwatch._report.conversations import group
 from histwatch._report.totals import add_up
 from support.calls import compacted, play, window
+from support.changed import replace
 
 
 @pytest.mark.parametrize("workers", [2, 4, 7, 30])

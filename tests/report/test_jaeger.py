@@ -2,7 +2,6 @@
 
 import json
 import threading
-from dataclasses import replace
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qsl, urlsplit
@@ -10,6 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from support.calls import compacted, jaeger_trace, play
+from support.changed import replace
 
 LONG_AGO = ("--since", "2026-01-01")
 

@@ -1,10 +1,9 @@
 """Narrowing and grouping a report by the app's labels."""
 
-from dataclasses import replace
-
 import pytest
 
 from support.calls import play, record, window
+from support.changed import replace
 
 
 def labelled(calls, **labels):

@@ -1,7 +1,5 @@
 """Findings that the report has never heard of, and values that a later release recorded."""
 
-from dataclasses import replace
-
 import pytest
 
 from histwatch._findings import KINDS, FindingKind
@@ -9,6 +7,7 @@ from histwatch._record import Finding, Growth
 from histwatch._report.conversations import group
 from histwatch._report.gate import Gate
 from support.calls import play, record, window
+from support.changed import replace
 
 LATER = Finding("from_the_future", "It happened 3 times.", "Stop it.")
 

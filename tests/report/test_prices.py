@@ -1,12 +1,11 @@
 """Cache writes, and prices that the user gives."""
 
-from dataclasses import replace
-
 import genai_prices
 import pytest
 
 from histwatch._report import prices
 from support.calls import play, record
+from support.changed import replace
 
 
 @pytest.mark.parametrize("model", ["gpt-4o", "claude-sonnet-4-5"])

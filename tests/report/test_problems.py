@@ -1,7 +1,5 @@
 """What a finding tells: its place, its waste, its fix, its order, and whether it has stopped."""
 
-from dataclasses import replace
-
 import pytest
 
 from histwatch._formats import chat
@@ -9,6 +7,7 @@ from histwatch._model import Reply, Scope
 from histwatch._record import Finding
 from histwatch._report.conversations import group
 from support.calls import play
+from support.changed import replace
 from support.dialogue import MODEL, TOOLS, Chat, Worker, billed, user
 
 

@@ -218,7 +218,7 @@ def test_a_later_key_does_not_make_a_recording_look_like_another_source(tmp_path
 
 
 MADE_UP_SOURCE = """
-from dataclasses import replace
+from msgspec.structs import replace
 
 from histwatch._logs.source import Source
 from support.sink_inputs import BARE

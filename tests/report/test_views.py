@@ -4,7 +4,6 @@ import importlib.util
 import io
 import json
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -17,6 +16,7 @@ from histwatch._report.views import terminal
 from histwatch._report.views.live import Follower
 from histwatch._report.views.page import details
 from support.calls import compacted, lines, play, record, window
+from support.changed import replace
 from support.pages import SITE, with_fields, with_tools
 
 SMALL = {"context_limits": {"gpt-4o": 3000}}

@@ -4,7 +4,6 @@ import html
 import io
 import json
 import re
-from dataclasses import replace
 
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -24,6 +23,7 @@ from simulator import product
 from simulator.app import App
 from simulator.faults import FAULTS
 from support.calls import play
+from support.changed import replace
 from support.telemetry import Telemetry
 
 NO_PROBLEM = "No problem was found."

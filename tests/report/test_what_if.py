@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 
 from histwatch._record import CallRecord, Compaction, Parts
@@ -10,6 +8,7 @@ from histwatch._report.what_if import compare
 from histwatch.history import count_tokens
 from histwatch.history._summarizer import summary_messages
 from support.calls import play
+from support.changed import replace
 from support.histories import CHAT, MODEL, turn, words
 from support.policies import really_sent, recorded
 
@@ -19,7 +18,18 @@ def chat_of(turns, model=MODEL, **fields):
     parts = [Parts(system=2_000, history=200 * number, current=100) for number in range(turns)]
     return [
         CallRecord(
-            "c", "explicit", n, n, "main", 2 * n, p.total, "reported", p, model, output_tokens=96, **fields
+            conversation_id="c",
+            conversation_source="explicit",
+            turn=n,
+            call=n,
+            kind="main",
+            message_count=2 * n,
+            input_tokens=p.total,
+            token_source="reported",
+            parts=p,
+            model=model,
+            output_tokens=96,
+            **fields,
         )
         for n, p in enumerate(parts, 1)
     ]

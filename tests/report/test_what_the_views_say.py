@@ -2,7 +2,6 @@
 
 import html
 import re
-from dataclasses import replace
 
 import pytest
 
@@ -11,6 +10,7 @@ from histwatch._report import wording
 from histwatch._report.conversations import Conversation
 from histwatch._report.short_ids import short_ids
 from support.calls import play, record, window
+from support.changed import replace
 from support.pages import LONG_IDS, SITE, with_fields, with_tools, without_text
 
 

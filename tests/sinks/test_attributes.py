@@ -1,11 +1,11 @@
 import json
-from dataclasses import replace
 
 import pytest
 
 from histwatch._findings import KINDS
 from histwatch._record import Block, Growth
 from histwatch._sinks.attributes import from_attributes, to_attributes, to_event
+from support.changed import replace
 from support.sink_inputs import BARE, FULL
 
 

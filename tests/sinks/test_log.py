@@ -1,8 +1,8 @@
 import time
-from dataclasses import replace
 
 from histwatch._record import Finding
 from histwatch._sinks.log import LogSink
+from support.changed import replace
 from support.sink_inputs import BARE, FULL, emit
 
 

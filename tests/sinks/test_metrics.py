@@ -3,7 +3,7 @@ import inspect
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pytest
 from opentelemetry.metrics import Meter
@@ -13,6 +13,7 @@ from histwatch._findings import KINDS
 from histwatch._record import Forecast, Growth
 from histwatch._settings import Settings
 from histwatch._sinks import metrics
+from support.changed import replace
 from support.sink_inputs import BARE, FULL, emit
 from support.telemetry import Telemetry
 
@@ -32,7 +33,7 @@ def climbing(conversation, slope, calls_left=100, unbounded=True):
         BARE,
         conversation_id=conversation,
         growth=Growth("linear", slope, unbounded=unbounded),
-        forecast=Forecast(None, calls_left, 0, 200),
+        forecast=Forecast(calls_left=calls_left, calls_left_low=0, calls_left_high=200),
         window_used=1 / calls_left,
     )
 

@@ -1,15 +1,16 @@
 import json
 import os
 import sys
-from dataclasses import fields, replace
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import fields
 
 from histwatch._record import Finding
 from histwatch._sinks.recording import RecordingSink, from_json, to_json
+from support.changed import replace
 from support.processes import run
 from support.sink_inputs import BARE, FULL, emit
 

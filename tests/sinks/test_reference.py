@@ -1,13 +1,14 @@
 """docs/reference.md, and the shipped rules and dashboard, name exactly what the code emits."""
 
 import re
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 
 from histwatch._model import Reply, Sampling
 from histwatch._record import Finding
 from histwatch._settings import Settings
 from histwatch._sinks.recording import to_json
+from support.changed import replace
 from support.sink_inputs import FULL, REQUEST, emit
 
 ROOT = Path(__file__).parents[2]
@@ -26,7 +27,7 @@ def test_the_attributes_and_the_event_are_documented(sinks, telemetry):
     emitted = {re.sub(r"(?<=\.finding\.).*", "<code>", name) for name in telemetry.spans[0].attributes}
     emitted = {re.sub(r"(?<=\.label\.).*", "<key>", name) for name in emitted}
     assert set(table("Span attributes")) == emitted
-    assert list(table("The finding event")) == [field.name for field in fields(Finding)]
+    assert list(table("The finding event")) == list(Finding.__struct_fields__)
 
 
 def test_the_genai_attributes_are_documented(outputs, sinks, telemetry):

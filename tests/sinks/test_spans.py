@@ -1,5 +1,3 @@
-from dataclasses import fields, replace
-
 from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import TracerProvider
@@ -9,6 +7,7 @@ from histwatch._model import Reply, Sampling
 from histwatch._record import Block, Finding
 from histwatch._settings import Settings
 from histwatch._sinks import spans
+from support.changed import replace
 from support.sink_inputs import BARE, FULL, REQUEST, emit
 
 
@@ -99,4 +98,4 @@ def test_half_a_surrogate_pair_does_not_spoil_the_batch(sinks, telemetry):
     [encoded] = encode_spans(telemetry.spans).resource_spans[0].scope_spans[0].spans
     assert encoded.name == "histwatch a?"
     assert len(encoded.attributes) == len(telemetry.spans[0].attributes)
-    assert len(encoded.events[0].attributes) == len(fields(Finding))
+    assert len(encoded.events[0].attributes) == len(Finding.__struct_fields__)

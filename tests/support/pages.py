@@ -1,12 +1,12 @@
 """Calls that bring out every part of the report's page."""
 
 import json
-from dataclasses import replace
 
 from histwatch._model import CallSite
 from histwatch._record import Block, Parts, ToolUse
 from histwatch._report.prompts import read_prompts
 from support.calls import compacted, play, window
+from support.changed import replace
 
 HOSTILE = "</script><img src=x onerror=alert(1)><b>"
 LONG_IDS = [f"{'x' * 100}{middle}{'x' * 95}" for middle in ("north", "south")]

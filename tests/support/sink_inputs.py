@@ -8,7 +8,16 @@ from histwatch._record import Block, CallRecord, Compaction, Finding, Forecast, 
 REQUEST = Request("chat", "gpt-4o", (), lambda _: Message("user"))
 ANSWERED = Reply(input_tokens=30)
 
-BARE = CallRecord("c1", "inferred", None, None, "main", 2, 30, "counted", Parts(10, current=20), "gpt-4o")
+BARE = CallRecord(
+    conversation_id="c1",
+    conversation_source="inferred",
+    kind="main",
+    message_count=2,
+    input_tokens=30,
+    token_source="counted",
+    parts=Parts(10, current=20),
+    model="gpt-4o",
+)
 
 # Every field differs from its default, and from the other fields.
 FULL = CallRecord(
@@ -40,7 +49,7 @@ FULL = CallRecord(
     window_limit=8000,
     window_used=0.45,
     watermark=6400,
-    forecast=Forecast(5, 10, 7, 21),
+    forecast=Forecast(turns_left=5, calls_left=10, calls_left_low=7, calls_left_high=21),
     compaction=Compaction(7200, 9),
     status="growing",
     findings=(

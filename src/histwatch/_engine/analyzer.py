@@ -3,6 +3,8 @@
 import os
 from dataclasses import replace
 
+from msgspec import structs
+
 from histwatch import _findings as findings
 from histwatch._engine.first_record import first_record
 from histwatch._follow import canned, linking
@@ -132,7 +134,7 @@ class Analyzer:
         record.opens_turn = opens_turn(call, call.position)
         record.growth = call.outlook.growth
         if call.prompt.request.history == "opaque":  # its parts are not known
-            record.growth = replace(record.growth, part=None)
+            record.growth = structs.replace(record.growth, part=None)
         record.forecast = call.outlook.forecast
         record.compaction = compaction_of(call, call.cut)
         record.status = status_of(

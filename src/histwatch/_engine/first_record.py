@@ -1,6 +1,6 @@
 """The fields of a CallRecord that every call has. The analyzer then adds those of a main call."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from histwatch._follow.compare import ComparedCall
 from histwatch._follow.store import Conversation

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from statistics import median_high
 
+from msgspec import structs
+
 from histwatch._findings._kind import Evidence, FindingKind
 from histwatch._follow.last_call import LastCall
 from histwatch._measure.main_call import MainCall
@@ -68,7 +70,7 @@ def _still_there(large: list[_Large], call: MainCall) -> list[_Large]:
     kept = []
     for each in large:
         if each.fingerprint in positions:
-            block = replace(each.block, position=number_of(call.prompt, positions[each.fingerprint]))
+            block = structs.replace(each.block, position=number_of(call.prompt, positions[each.fingerprint]))
             kept.append(replace(each, block=block, is_new=False))
     return kept
 

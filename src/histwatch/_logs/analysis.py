@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import cached_property
 from operator import attrgetter
 
+from msgspec import structs
+
 from histwatch._engine.analyzer import Analyzer
 from histwatch._formats.values import UNKNOWN_MODEL
 from histwatch._logs import partial_text, totals_only
@@ -161,4 +163,4 @@ def _by_conversation_or_trace(calls: Iterable[LoggedCall]) -> Iterable[list[Logg
 
 def _with_unknown_owner(record: CallRecord) -> CallRecord:
     """A trace does not show whether the app or a framework built the history."""
-    return record if record.mode == "A" else replace(record, mode="unknown", owner="unknown")
+    return record if record.mode == "A" else structs.replace(record, mode="unknown", owner="unknown")

@@ -17,7 +17,8 @@ from histwatch._logs import conventions, files
 from histwatch._logs.options import Filters, Warn, without_repeats
 from histwatch._logs.sources import jaeger, otlp
 from histwatch._logs.traces import Span, Spans
-from histwatch._record import CallRecord, table
+from histwatch._record import CallRecord
+from histwatch._sinks.attributes import CONVERSATION_ID, KIND
 
 DEFAULT_DAYS = 7
 _TIMEOUT = 60  # seconds
@@ -83,9 +84,9 @@ def _search(
 
 def _own_tags(filters: Filters) -> list[dict[str, str]]:
     if filters.conversation:
-        return [{table.CONVERSATION_ID: filters.conversation}]
+        return [{CONVERSATION_ID: filters.conversation}]
     # Jaeger matches tags only by exact value, so it takes one search for each kind to find all our spans.
-    return [{table.KIND: "main"}, {table.KIND: "side"}]
+    return [{KIND: "main"}, {table.KIND: "side"}]
 
 
 class _OlderApi:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from operator import attrgetter
 
+from msgspec import structs
+
 from histwatch._engine.analyzer import Analyzer
 from histwatch._formats import read_history
 from histwatch._logs.logged import LoggedCall
@@ -55,15 +57,15 @@ def _is_noise(size: int, levels: Sequence[int]) -> bool:
 
 def _as_logged(record: CallRecord, size: int, size_before: int) -> CallRecord:
     """With the call's own total in the place of the level that it was analysed at."""
-    growth = replace(record.growth, curve=())
+    growth = structs.replace(record.growth, curve=())
     if growth.shape == "linear" and (growth.per_call or 0) < 1:
         growth.shape = "flat"
-    return replace(
+    return structs.replace(
         record,
         input_tokens=size,
         parts=Parts(other=size),
         growth=growth,
-        compaction=record.compaction and replace(record.compaction, tokens_before=size_before),
+        compaction=record.compaction and structs.replace(record.compaction, tokens_before=size_before),
         window_used=record.window_used and record.window_used * size / record.input_tokens,
         room_left=record.room_left and record.room_left + record.input_tokens - size,
         server_tokens=0,

@@ -12,8 +12,8 @@ from histwatch._logs import conventions
 from histwatch._logs.logged import LoggedCall
 from histwatch._logs.options import Warn
 from histwatch._printable import counted
-from histwatch._record import CallRecord, table
-from histwatch._sinks.attributes import from_attributes
+from histwatch._record import CallRecord
+from histwatch._sinks.attributes import INPUT_TOKENS, from_attributes
 
 
 @dataclass(slots=True)
@@ -62,7 +62,7 @@ class Spans:
         try:
             for span in spans:
                 is_wanted = self._service in (None, span.service)
-                if is_wanted and table.INPUT_TOKENS in span.attributes:
+                if is_wanted and INPUT_TOKENS in span.attributes:
                     self._own_calls[identifier(span.service)] += 1
                     yield from_attributes(span.attributes, span.started_ns, span.duration_ns, span.events)
                 else:

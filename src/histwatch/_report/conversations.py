@@ -8,6 +8,8 @@ from functools import cached_property
 from itertools import pairwise
 from operator import attrgetter
 
+from msgspec import structs
+
 from histwatch._findings import comes_first, urgency
 from histwatch._measure.growth import is_partial, replay
 from histwatch._record import Block, CallRecord, Growth, Shape
@@ -188,7 +190,7 @@ def _with_side_calls_corrected(records: list[CallRecord]) -> list[CallRecord]:
 
 
 def _as_side_call(record: CallRecord) -> CallRecord:
-    return replace(record, kind="side", growth=Growth(), forecast=None, compaction=None, findings=())
+    return structs.replace(record, kind="side", growth=Growth(), forecast=None, compaction=None, findings=())
 
 
 def _by_curve(calls: list[CallRecord]) -> dict[str | None, list[CallRecord]]:

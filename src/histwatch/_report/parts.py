@@ -1,6 +1,6 @@
 """What a prompt was made of, as far as the source tells."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from histwatch._record import CallRecord, Parts
 

@@ -2,10 +2,12 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import partial
 from typing import Literal
+
+from msgspec.structs import replace
 
 from histwatch._logs import read_calls
 from histwatch._model import Request

@@ -1,26 +1,224 @@
-"""A call as a span's attributes and events, and back. The names are in `_record/table.py`."""
+"""A call as a span's attributes and events, and back. The names are published."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
+from operator import attrgetter
 from typing import Any
 
 from histwatch._findings import KINDS, urgency
-from histwatch._record import CallRecord, Finding, table
+from histwatch._record import PART_NAMES, Block, CallRecord, Finding
+from histwatch._record.codec import encodable, from_values
 
 FINDING_EVENT = "histwatch.finding"
+
+# The attributes that metrics and readers also refer to.
+CONVERSATION_ID = "histwatch.conversation.id"
+KIND = "histwatch.call.kind"
+INPUT_TOKENS = "histwatch.tokens.input"
+REQUEST_MODEL = "gen_ai.request.model"
+PROVIDER = "gen_ai.provider.name"
+SHAPE = "histwatch.growth.shape"
+LABEL_PREFIX = "histwatch.label."
+WINDOW_USED = "histwatch.window.used"
+
 _GENAI_CONVERSATION_ID = "gen_ai.conversation.id"
+_FINDING_PREFIX = "histwatch.finding."
+_CURVE = "histwatch.growth.curve"
+_LARGEST = "histwatch.message.largest"
+
+_BARS = "▁▂▃▄▅▆▇█"
+_BLOCK = re.compile(r"#(\d{1,18}) ([\w.-]{1,40})(?:\((.{0,200}?)\))? (\d{1,18})(?:; |$)")
+
+_Attributes = dict[str, Any]
 
 
-def to_attributes(record: CallRecord) -> dict[str, Any]:
-    attributes = table.CALL.to_attributes(record)
+class _Names:
+    """The attribute of each of a record's fields. A field that is None has none."""
+
+    def __init__(self, **attribute_of: str) -> None:
+        self._attribute_of = attribute_of
+        self._attributes = tuple(attribute_of.values())
+        self._values_of = attrgetter(*attribute_of)
+
+    def write(self, record: object, attributes: _Attributes) -> None:
+        for attribute, value in zip(self._attributes, self._values_of(record), strict=True):
+            if value is None:
+                continue
+            if type(value) is str and not value.isascii():
+                attributes[attribute] = encodable(value)
+            else:
+                attributes[attribute] = value
+
+    def read(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: attributes[key] for name, key in self._attribute_of.items() if key in attributes}
+
+
+# A span has its own start and duration.
+_CALL = _Names(
+    conversation_id=CONVERSATION_ID,
+    conversation_source="histwatch.conversation.source",
+    turn="histwatch.turn.index",
+    call="histwatch.call.index",
+    kind=KIND,
+    message_count="histwatch.message.count",
+    input_tokens=INPUT_TOKENS,
+    token_source="histwatch.tokens.source",
+    model=REQUEST_MODEL,
+    provider=PROVIDER,
+    api="histwatch.call.api",
+    response_model="gen_ai.response.model",
+    error="error.type",
+    output_tokens="histwatch.tokens.output",
+    cached_tokens="histwatch.tokens.cached",
+    tool_result_tokens="histwatch.history.tool_result_tokens",
+    summary_tokens="histwatch.history.summary_tokens",
+    server_tokens="histwatch.history.server_tokens",
+    mode="histwatch.history.mode",
+    owner="histwatch.history.owner",
+    basis="histwatch.breakdown.basis",
+    window_limit="histwatch.window.limit",
+    window_used=WINDOW_USED,
+    watermark="histwatch.window.watermark",
+    status="histwatch.status",
+    trimmed_tokens="histwatch.tokens.trimmed",
+    room_left="histwatch.window.room_left",
+    passing_tokens="histwatch.tokens.passing",
+    system_prompt_tokens="histwatch.tokens.system_prompt",
+    curve="histwatch.conversation.curve",
+    opens_turn="histwatch.turn.opens",
+    caller="histwatch.call.caller",
+    first_token_ms="histwatch.call.first_token_ms",
+    cache_written_tokens="histwatch.tokens.cache_written",
+    billed_input_tokens="histwatch.tokens.billed",
+    billed_cached_tokens="histwatch.tokens.billed_cached",
+    prompt_tokens="histwatch.tokens.prompt",
+    facts="histwatch.facts.in_prompt",
+)
+
+# The fields of a call that are records themselves.
+_INNER = {
+    "parts": _Names(**{part: f"histwatch.tokens.part.{part}" for part in PART_NAMES}),
+    "growth": _Names(
+        shape=SHAPE,
+        per_call="histwatch.growth.per_call",
+        per_turn="histwatch.growth.per_turn",
+        part="histwatch.growth.part",
+        unbounded="histwatch.growth.unbounded",
+    ),
+    "forecast": _Names(
+        turns_left="histwatch.forecast.turns_left",
+        calls_left="histwatch.forecast.calls_left",
+        calls_left_low="histwatch.forecast.calls_left_low",
+        calls_left_high="histwatch.forecast.calls_left_high",
+    ),
+    "compaction": _Names(
+        tokens_before="histwatch.compaction.tokens_before",
+        messages_dropped="histwatch.compaction.messages_dropped",
+    ),
+    "site": _Names(file="code.file.path", line="code.line.number", function="code.function.name"),
+    "tools": _Names(
+        schemas="histwatch.tools.schema_tokens",
+        results="histwatch.tools.result_tokens",
+        called="histwatch.tools.called",
+    ),
+}
+# A backend may drop attributes. Without all of these, the inner record is left out.
+_NEEDED = {
+    "forecast": {"calls_left", "calls_left_low", "calls_left_high"},
+    "compaction": {"tokens_before"},
+    "site": {"file", "line", "function"},
+}
+
+# These are on the finding's span event, not on the span.
+_FINDING = _Names(
+    code="code",
+    evidence="evidence",
+    fix="fix",
+    first="first",
+    topic="topic",
+    position="position",
+    tool="tool",
+    wasted_tokens="wasted_tokens",
+    wasted_so_far="wasted_so_far",
+)
+
+_LEFT_OUT_IF_EMPTY = (
+    "gen_ai.response.model",
+    "histwatch.history.tool_result_tokens",
+    "histwatch.history.summary_tokens",
+    "histwatch.history.server_tokens",
+    "histwatch.growth.unbounded",
+)
+_ROUNDED_TO_ONE_IN = {
+    "histwatch.growth.per_call": 10,
+    "histwatch.growth.per_turn": 10,
+    "histwatch.call.first_token_ms": 10,
+    WINDOW_USED: 10_000,
+}
+# Each is one string of JSON, so that the app's names do not become attribute names.
+_COUNTS_BY_NAME = (
+    "histwatch.tools.schema_tokens",
+    "histwatch.tools.result_tokens",
+    "histwatch.tools.called",
+    "histwatch.facts.in_prompt",
+)
+_to_json_text = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+def to_attributes(record: CallRecord) -> _Attributes:
+    attributes: _Attributes = {}
+    _CALL.write(record, attributes)
+    for name, names in _INNER.items():
+        if (inner := getattr(record, name)) is not None:
+            names.write(inner, attributes)
+    _shorten(attributes)
+    if len(record.growth.curve) > 1:
+        attributes[_CURVE] = _sparkline(record.growth.curve)
+    if record.largest:
+        attributes[_LARGEST] = _describe(record.largest)
+    for finding in record.findings:
+        attributes[_FINDING_PREFIX + finding.code] = True
+    if record.labels:
+        for key, value in record.labels.items():
+            attributes[LABEL_PREFIX + encodable(key)] = encodable(str(value))
     if record.conversation_source != "inferred":  # the GenAI conventions forbid inventing an id
-        attributes[_GENAI_CONVERSATION_ID] = attributes[table.CONVERSATION_ID]
+        attributes[_GENAI_CONVERSATION_ID] = attributes[CONVERSATION_ID]
     return attributes
 
 
-def to_event(finding: Finding) -> dict[str, Any]:
+def _shorten(attributes: _Attributes) -> None:
+    for name in _LEFT_OUT_IF_EMPTY:
+        if name in attributes and not attributes[name]:
+            del attributes[name]
+    for name, scale in _ROUNDED_TO_ONE_IN.items():
+        if name in attributes:
+            attributes[name] = round(attributes[name] * scale) / scale  # round(value, 1) can give -0.0
+    for name in _COUNTS_BY_NAME:
+        if name in attributes:
+            attributes[name] = _to_json_text(attributes[name])
+
+
+def _sparkline(sizes: tuple[int, ...]) -> str:
+    """Scaled from zero, so that a flat curve looks flat. It is only a picture, and is not read back."""
+    scale = (len(_BARS) - 0.01) / (max(sizes) or 1)  # the 0.01 keeps the largest size inside the last bar
+    return "".join([_BARS[int(size * scale)] for size in sizes])
+
+
+def _describe(blocks: tuple[Block, ...]) -> str:
+    """Such as "#5 tool(search) 1200; #2 user 300"."""
+    descriptions = []
+    for block in blocks:
+        tool = f"({block.tool})" if block.tool else ""
+        descriptions.append(f"#{block.position} {block.role}{tool} {block.tokens}")
+    return encodable("; ".join(descriptions))
+
+
+def to_event(finding: Finding) -> _Attributes:
     """The attributes of a finding's span event."""
-    return table.FINDING.to_attributes(finding)
+    attributes: _Attributes = {}
+    _FINDING.write(finding, attributes)
+    return attributes
 
 
 def from_attributes(
@@ -33,21 +231,52 @@ def from_attributes(
 
     `events` holds the attributes of each of the span's events. Any value may be text, as over Zipkin.
     """
-    values = table.CALL.attributes_to_json(attributes)
+    attributes = _with_counts_parsed(attributes)
+    values = _CALL.read(attributes)
+    for name, names in _INNER.items():
+        inner = names.read(attributes)
+        if inner and inner.keys() >= _NEEDED.get(name, set()):
+            values[name] = inner
+    values.setdefault("model", "")  # some backends drop an attribute whose text is empty
     values["started_ns"] = started_ns
     values["duration_ns"] = duration_ns
-    values.setdefault("model", "")  # some backends drop an attribute whose text is empty
-    codes = [finding["code"] for finding in values["findings"]]
-    values["findings"] = _read_findings(codes, events)
-    return table.read_call(values)
+    values["largest"] = _read_blocks(str(attributes.get(_LARGEST, "")))
+    values["findings"] = _read_findings(_with_prefix(_FINDING_PREFIX, attributes), events)
+    if labels := _with_prefix(LABEL_PREFIX, attributes):
+        values["labels"] = {key: str(value) for key, value in labels.items()}
+    return from_values(values, strict=False)
 
 
-def _read_findings(codes: list[str], events: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+def _with_counts_parsed(attributes: Mapping[str, Any]) -> _Attributes:
+    parsed = {name: value for name, value in attributes.items() if value is not None}
+    for name in _COUNTS_BY_NAME:
+        if isinstance(parsed.get(name), str):
+            try:
+                parsed[name] = json.loads(parsed[name])
+            except (ValueError, RecursionError):  # a backend may have cut the text short
+                del parsed[name]
+    return parsed
+
+
+def _with_prefix(prefix: str, attributes: Mapping[str, Any]) -> dict[str, Any]:
+    return {name.removeprefix(prefix): value for name, value in attributes.items() if name.startswith(prefix)}
+
+
+def _read_blocks(description: str) -> list[dict[str, Any]]:
+    return [
+        {"tokens": int(tokens), "position": int(position), "role": role, "tool": tool or None}
+        for position, role, tool, tokens in _BLOCK.findall(description)
+    ]
+
+
+def _read_findings(flags: Mapping[str, Any], events: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Only the codes are attributes. The rest of each finding is in a span event."""
+    codes = [code for code, flag in flags.items() if flag in (True, "true", "True")]
     unpacked = list(map(_unpack, events))
     findings = []
     for code in sorted(codes, key=urgency):  # Jaeger sorts attributes by name, which loses their order
         bare = {"code": code, "evidence": "", "fix": KINDS[code].fix if code in KINDS else ""}
-        told = [table.FINDING.attributes_to_json(event) for event in unpacked if event.get("code") == code]
+        told = [_FINDING.read(event) for event in unpacked if event.get("code") == code]
         findings += [bare | values for values in told] or [bare]  # some backends drop events
     return findings
 

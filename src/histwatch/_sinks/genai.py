@@ -7,8 +7,8 @@ from opentelemetry.context import Context
 
 from histwatch._model import Reply, Request
 from histwatch._record import CallRecord
-from histwatch._record.table import PROVIDER, REQUEST_MODEL
-from histwatch._record.values import encodable
+from histwatch._record.codec import encodable
+from histwatch._sinks.attributes import PROVIDER, REQUEST_MODEL
 
 OPERATION = "chat"
 

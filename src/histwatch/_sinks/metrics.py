@@ -18,7 +18,9 @@ from histwatch._cache import Cache
 from histwatch._findings import KINDS
 from histwatch._model import Reply, Request
 from histwatch._record import PART_NAMES, CallKind, CallRecord, Shape
-from histwatch._record.table import (
+from histwatch._record.codec import encodable
+from histwatch._sinks import SCOPE
+from histwatch._sinks.attributes import (
     INPUT_TOKENS,
     KIND,
     LABEL_PREFIX,
@@ -27,8 +29,6 @@ from histwatch._record.table import (
     SHAPE,
     WINDOW_USED,
 )
-from histwatch._record.values import encodable
-from histwatch._sinks import SCOPE
 
 _Value = TypeVar("_Value")
 

@@ -7,7 +7,7 @@ from opentelemetry.trace import SpanKind, StatusCode, TracerProvider
 
 from histwatch._model import Reply, Request
 from histwatch._record import CallRecord
-from histwatch._record.values import encodable
+from histwatch._record.codec import encodable
 from histwatch._sinks import SCOPE, genai
 from histwatch._sinks.attributes import FINDING_EVENT, to_attributes, to_event
 

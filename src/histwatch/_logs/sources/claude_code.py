@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from msgspec import structs
+
 from histwatch._fingerprint import fingerprint
 from histwatch._formats import endings, named
 from histwatch._formats.logged_values import first, identifier, time_ns, with_counts
@@ -106,7 +108,7 @@ class ClaudeCode(Source):
         for agent in sorted(agents.values(), key=lambda agent: not agent.is_sub_agent):
             for calls in self._new_calls(agent):
                 records = self.reading.analysis.of_transcript(calls)
-                yield from (replace(record, mode="A", owner="claude_code") for record in records)
+                yield from (structs.replace(record, mode="A", owner="claude_code") for record in records)
 
     def _new_calls(self, agent: _Agent) -> list[list[LoggedCall]]:
         """For each session that the agent worked in."""

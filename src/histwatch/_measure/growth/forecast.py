@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from operator import mul
+
+from msgspec.structs import replace
 
 from histwatch._measure.growth.acceleration import Acceleration, acceleration_of
 from histwatch._measure.growth.averages import weighted_mean, without_lone_block

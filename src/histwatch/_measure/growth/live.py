@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from msgspec import structs
+
 from histwatch._follow.compare import ComparedCall
 from histwatch._follow.last_call import LastCall
 from histwatch._follow.snapshot import MessageSnapshot, count_runs
@@ -78,7 +80,7 @@ def _resent(
     trend = before.trend
     counted = move.size.counted
     if call.system_diff.replaced:  # another stage's instructions and tools are not growth
-        start = replace(trend.start, system=counted.system, tool_schemas=counted.tool_schemas)
+        start = structs.replace(trend.start, system=counted.system, tool_schemas=counted.tool_schemas)
         trend = replace(trend, start=start)
     else:
         move.system_growth = _system_growth(call, before)

@@ -1,8 +1,9 @@
 """Put a conversation's recorded calls through the engine again, when no one worker saw all of them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import pairwise
+
+from msgspec.structs import replace
 
 from histwatch._measure.growth.averages import STEPS_KEPT
 from histwatch._measure.growth.move import Cut, Move, Step, lasting_growth

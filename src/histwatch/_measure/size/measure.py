@@ -1,7 +1,8 @@
 """Measure a call's input: the provider's total where there is one, and our split of it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from histwatch._follow.compare import ComparedCall
 from histwatch._follow.snapshot import MessageSnapshot, count_runs

@@ -1,6 +1,6 @@
 """The eight parts of a prompt, made to add up to the provider's total."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from histwatch._follow.compare import ComparedCall
 from histwatch._measure.size.calibration import Calibration

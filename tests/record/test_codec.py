@@ -1,18 +1,16 @@
 import json
-from dataclasses import dataclass, field, replace
 
 import pytest
 
-from histwatch._record import Block, Finding, Parts, table
-from histwatch._record.mapping import Row, Table
-from histwatch._record.values import COUNT, ValueType
+from histwatch._record import Block, Finding, Parts
+from histwatch._record.codec import from_json, from_line, to_json, to_line
 from histwatch._sinks.attributes import from_attributes, to_attributes, to_event
-from histwatch._sinks.recording import from_json, to_json
+from support.changed import replace
 from support.sink_inputs import BARE, FULL
 
 
 def through_a_recording(record):
-    return from_json(json.loads(json.dumps(to_json(record))))
+    return from_line(to_line(record))
 
 
 def through_a_span(record):
@@ -23,26 +21,44 @@ def through_a_span(record):
 both_ways = pytest.mark.parametrize("read_back", [through_a_recording, through_a_span])
 
 
-def test_a_field_without_a_row_is_refused():
-    with pytest.raises(TypeError, match="Block needs one row for each field"):
-        Table(Block, Row("tokens", COUNT))
-
-
 def test_the_full_example_sets_every_field():
-    assert set(table.CALL.to_json(FULL)) == {row.name for row in table.CALL.rows}
+    assert set(to_json(FULL)) == {"histwatch", *FULL.__struct_fields__}
 
 
-def test_one_row_carries_a_new_field_both_ways():
-    @dataclass
-    class Later:
-        wait_ms: int | None = None
-        labels: dict = field(default_factory=dict)
+def test_a_line_has_no_nulls_and_keeps_the_defaults():
+    line = to_line(replace(BARE, findings=(Finding("unbounded", "", ""),)))
+    assert line.startswith(b'{"histwatch":1,') and b'"status":"ok"' in line and b"null" not in line
 
-    later = Table(Later, Row("wait_ms", COUNT, "x.wait"), Row("labels", ValueType(dict), "x.label."))
-    record = Later(5, {"tenant": "north"})
-    assert later.to_json(record) == {"wait_ms": 5, "labels": {"tenant": "north"}}
-    assert later.to_attributes(record) == {"x.wait": 5, "x.label.tenant": "north"}
-    assert later.from_json(later.attributes_to_json({"x.wait": "5", "x.label.tenant": "north"})) == record
+
+def test_a_null_reads_as_a_missing_field():
+    assert from_line(json.dumps(to_json(BARE) | {"status": None, "growth": None})) == BARE
+
+
+@both_ways
+def test_a_lone_surrogate_is_replaced_wherever_it_stands(read_back):
+    def named(name):
+        largest = (Block(9, 1, "tool", name),)
+        return replace(BARE, conversation_id=name, labels={name: name}, facts={name: 1}, largest=largest)
+
+    assert read_back(named("订\ud83d")) == named("订?")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (to_line(BARE).replace(b'"histwatch":1,', b""), "no format version"),
+        (to_line(BARE).replace(b'"histwatch":1', b'"histwatch":0'), "no format version"),
+        (to_line(BARE).replace(b'"histwatch":1', b'"histwatch":2'), "format version 2"),
+        (to_line(BARE)[:-9], "not JSON"),
+        (b"\xff" + to_line(BARE), "not JSON"),
+        (json.dumps(to_json(BARE) | {"turn": "secret"}), "^turn must be a whole number, 0 or more$"),
+        (json.dumps(to_json(BARE) | {"facts": {"secret": -1}}), "^facts must be a whole number, 0 or more$"),
+        (json.dumps(to_json(BARE) | {"site": {"file": "secret"}}), "^site.line must be a whole number"),
+    ],
+)
+def test_a_wrong_line_is_refused_and_not_quoted(line, message):
+    with pytest.raises(ValueError, match=message):
+        from_line(line)
 
 
 @both_ways
