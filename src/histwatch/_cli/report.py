@@ -80,7 +80,7 @@ def _report(args: argparse.Namespace) -> None:
 
 def _set_prompts_files_apart(args: argparse.Namespace) -> None:
     """A prompts file may be given among the sources."""
-    from histwatch._report.prompts import is_prompts_file
+    from histwatch._sinks.prompts_file import is_prompts_file
 
     # A pipe is never one, and looking into it would take away its first bytes.
     found = [name for name in args.sources if os.path.isfile(name) and is_prompts_file(name)]

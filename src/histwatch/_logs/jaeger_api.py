@@ -86,7 +86,7 @@ def _own_tags(filters: Filters) -> list[dict[str, str]]:
     if filters.conversation:
         return [{CONVERSATION_ID: filters.conversation}]
     # Jaeger matches tags only by exact value, so it takes one search for each kind to find all our spans.
-    return [{KIND: "main"}, {table.KIND: "side"}]
+    return [{KIND: "main"}, {KIND: "side"}]
 
 
 class _OlderApi:
