@@ -32,6 +32,7 @@ class Case:
     messages: int
     rebuilt: bool = False  # the strings are new objects on each call, as when loaded from a store
     sliding: bool = False
+    markdown: bool = False  # for each new reply and question
     tools: int = 0
     first_sight: bool = False
     live: int = 0  # other conversations
@@ -46,6 +47,7 @@ CASES = {
     "100, strings rebuilt": Case(100, rebuilt=True),
     "1,000, strings rebuilt": Case(1_000, rebuilt=True),
     "sliding window of 20": Case(20, sliding=True),
+    "10 messages, Markdown": Case(10, markdown=True),
     "10 messages, 20 tools": Case(10, tools=20),
     "10,000 messages": Case(10_000),
     "first sight of 100,000 tokens": Case(1_000, first_sight=True),
@@ -122,7 +124,8 @@ class Subject:
 
     def run(self, case, seed):
         """Microseconds per call, or per chunk."""
-        rng, text = random.Random(f"{case}{seed}"), self.workload.text
+        rng = random.Random(f"{case}{seed}")
+        text = self.workload.markdown if case.markdown else self.workload.text
         messages = self.workload.history(rng, case.messages)
         if case.stream:
             return self.stream(messages)

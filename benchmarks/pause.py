@@ -52,6 +52,16 @@ def image(rng):
     return user([{"type": "image_url", "image_url": {"url": f"data:image/png;base64,{as_base64(rng)}"}}])
 
 
+def repeated(piece, role="user"):
+    """The hard cases of patterns and tokenizers. They stand under a heading, so that each line is read."""
+
+    def make(rng):
+        page = f"Documents:\n{rng.random()}\n" + piece * (BYTES // len(piece.encode()))
+        return [{"role": role, "content": page}, *user("What does it say?")]
+
+    return make
+
+
 REQUESTS = {
     "base64 as text": lambda rng: user(as_base64(rng)),
     "an image": image,
@@ -61,6 +71,16 @@ REQUESTS = {
         {"role": "system", "content": workload.text(rng, BYTES // 6)},
         *user("Hi"),
     ],
+    "Chinese without punctuation": lambda rng: user(chinese(rng).replace("。", "")),
+    "blank lines": repeated("\n  \n    \n"),
+    "blank lines in a system prompt": repeated("\n", role="system"),
+    "short lines": repeated("- a kite\n"),
+    "headings and labels": repeated("# a\nb:\n**c**\n"),
+    "spaces": repeated(" "),
+    "angle brackets": repeated("</<"),
+    "punctuation": repeated("#:*"),
+    "digits": repeated("1"),
+    "one endless word": repeated("a"),
     "a tool result": tool_result,
     "100 messages": lambda rng: [
         {"role": role, "content": workload.text(rng, BYTES // 600)} for role in ["assistant", "user"] * 50

@@ -19,6 +19,20 @@ def text(rng: random.Random, words: int = 85) -> str:
     return " ".join(rng.choices(_WORDS, k=words))
 
 
+def markdown(rng: random.Random) -> str:
+    """About 100 tokens, laid out as a model writes: a heading, lists, bold labels and colons."""
+
+    def title() -> str:
+        return text(rng, 2).replace(".", "").replace(",", "").capitalize()
+
+    lines = [f"## {title()}", "", f"{text(rng, 12)}:", ""]
+    lines += [f"- **{title()}**: {text(rng, 7)}" for _ in range(3)]
+    lines += ["", f"**{title()}**"]
+    lines += [f"{number}. {text(rng, 6)}" for number in (1, 2)]
+    lines += ["", f"Note: {text(rng, 9)}?"]
+    return "\n".join(lines)
+
+
 def history(rng: random.Random, messages: int) -> list[dict[str, str]]:
     roles = ["system", *(["user", "assistant"] * messages)[: (messages - 1) | 1]]
     return [{"role": role, "content": text(rng)} for role in roles]
