@@ -78,7 +78,7 @@ def process_with_metrics(watch):
     yield telemetry
     chat(1)
     assert telemetry.metrics()["histwatch.tokens.input"][0].count == 2
-    assert _runtime.current().marks.find(NOTE)
+    assert _runtime.current().marks.claims_in(NOTE, "user")
 
 
 @pytest.mark.parametrize("uninstruments", [False, True])

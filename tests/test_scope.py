@@ -129,7 +129,7 @@ def test_a_probe_that_fails_is_said_once_and_dropped(swallowed):
 def test_mark_returns_the_very_text_and_remembers_it():
     text = "  Prefers a seat by the window.\n"
     assert mark(text, "memory") is text
-    assert [section.kind for section in _runtime.current().marks.find(text)] == ["memory"]
+    assert [section.kind for section in _runtime.current().marks.claims_in(text, "user")] == ["memory"]
 
 
 def test_mark_names_what_is_wrong(caplog):

@@ -9,15 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from histwatch._prompt import marks as module
+from histwatch._prompt import text_index
 from histwatch._prompt.marks import Marks
-from histwatch._prompt.text_index import TextIndex
+from histwatch._prompt.sections import Splitter
 
 
 def profile(number):
     return f"The account with the number {number} belongs to a keen cyclist."
 
 
-def found(sections, text):
+def found(marks, text):
+    sections = Splitter({}, marks).split(text, "system")
     return [(section.kind, text[section.start : section.end]) for section in sections]
 
 
@@ -25,9 +27,9 @@ def found(sections, text):
 def test_a_mark_is_found_at_any_offset_in_any_script(before, middle, after):
     marks, marked = Marks(), f"<{middle}>"
     marks.add(marked, "state")
-    text = before + marked + after + marked
-    assert found(marks.find(text), text) == [("state", marked)] * 2
-    assert not marks.find(text.replace(">", "!"))
+    text = f"{before}{marked} {after}{marked}"
+    assert found(marks, text) == [("state", marked)] * 2
+    assert not found(marks, text.replace(">", "!"))
 
 
 def test_the_longest_mark_wins_and_the_latest_kind():
@@ -35,21 +37,21 @@ def test_the_longest_mark_wins_and_the_latest_kind():
     marks.add(short, "state")
     marks.add(short * 3, "state")
     marks.add(short * 3, "memory")
-    assert found(marks.find(short * 4), short * 4) == [("memory", short * 3), ("state", short)]
+    assert found(marks, short * 4) == [("memory", short * 3), ("state", short)]
 
 
 def test_a_short_mark_is_found_only_as_whole_words():
     marks, text = Marks(), "Now at: pay. Never prepay or repay. 当前是付款阶段"
     for short in ("pay", "付款", "at", ""):
         marks.add(short, "state")
-    assert found(marks.find_short(text), text) == [("state", "pay"), ("state", "付款")]
+    assert found(marks, text) == [("state", "pay"), ("state", "付款")]
 
 
 def test_every_one_of_ten_thousand_profiles_is_kept():
     marks = Marks()
     for number in range(module.MAX_MARKS):
         marks.add(profile(number), "memory")
-    assert all(marks.find(f"Rules.\n{profile(number)}") for number in range(0, module.MAX_MARKS, 97))
+    assert all(found(marks, f"Rules.\n{profile(number)}") for number in range(0, module.MAX_MARKS, 97))
 
 
 def test_the_least_recently_used_marks_go(monkeypatch):
@@ -58,25 +60,25 @@ def test_the_least_recently_used_marks_go(monkeypatch):
     for number in range(100):
         marks.add(profile(number), "memory")
         marks.add(f"stage{number}.", "state")
-        assert marks.find(profile(0))
-    assert not marks.find(profile(70))
-    assert marks.find_short("stage99.") and not marks.find_short("stage1.")
+        assert found(marks, profile(0))
+    assert not found(marks, profile(70))
+    assert found(marks, "stage99.") and not found(marks, "stage1.")
 
 
 def test_returned_text_expires_unless_it_is_still_being_sent(monkeypatch):
     now = [0.0]
-    monkeypatch.setattr(module, "monotonic", lambda: now[0])
+    monkeypatch.setattr(text_index, "monotonic", lambda: now[0])
     marks = Marks()
     for number in (1, 2):
         marks.add_returned(profile(number), "memory")
     marks.add(profile(3), "memory")
     for _ in range(3):
         now[0] += 1.1 * module.RETURNED_SECONDS
-        assert marks.find_returned(profile(1))
-    assert not marks.find_returned(profile(2))
+        assert found(marks, profile(1))
+    assert not found(marks, profile(2))
     now[0] += 3 * module.RETURNED_SECONDS
-    assert not marks.find_returned(profile(1))
-    assert marks.find(profile(3))
+    assert not found(marks, profile(1))
+    assert found(marks, profile(3))
 
 
 @pytest.mark.parametrize("text", [profile(1), "pay"])
@@ -88,7 +90,7 @@ def test_the_version_changes_only_when_a_split_could(text):
         versions.append(marks.version)
     marks.clear()
     assert versions[0] < versions[1] == versions[2] < versions[3] < marks.version
-    assert not marks.find(text) and not marks.find_short(text)
+    assert not found(marks, text)
 
 
 def test_the_text_itself_is_not_kept():
@@ -105,7 +107,7 @@ def test_the_text_itself_is_not_kept():
     reference = weakref.ref(text)
     del text
     gc.collect()
-    assert reference() is None and marks.find(profile(1))
+    assert reference() is None and found(marks, profile(1))
 
 
 def test_threads_lose_no_mark():
@@ -114,8 +116,8 @@ def test_threads_lose_no_mark():
     def use(number):
         marks.add(profile(number), "memory")
         marks.add(f"step {number}", "state")
-        marks.find_short("step 1")
-        return bool(marks.find(profile(number)))
+        found(marks, "step 1")
+        return bool(found(marks, profile(number)))
 
     sys.setswitchinterval(1e-6)
     try:
@@ -129,31 +131,28 @@ def test_threads_lose_no_mark():
 def test_a_short_mark_may_end_the_text_but_not_start_a_word(text, count):
     marks = Marks()
     marks.add("pay", "state")
-    assert len(marks.find_short(text)) == count
+    assert len(found(marks, text)) == count
 
 
 def test_short_returned_text_is_ignored():
     marks = Marks()
     marks.add_returned("爱喝茶", "memory")
-    assert not marks.find_returned(json.dumps(["爱喝茶"]))
+    assert not found(marks, json.dumps(["爱喝茶"]))
 
 
 def test_a_mark_that_ends_the_text_is_not_taken_for_a_longer_one():
-    text = profile(1)
-    assert [match.end for match in index_of(text, text + "!").find(text.encode())] == [len(text)]
-
-
-def index_of(*texts):
-    index = TextIndex()
-    for text in texts:
-        index.add(text.encode(), "state")
-    return index
+    marks = Marks()
+    marks.add(profile(1), "state")
+    marks.add(profile(1) + "!", "memory")
+    assert found(marks, profile(1)) == [("state", profile(1))]
 
 
 def test_a_search_through_near_misses_gives_up():
-    index = index_of("a" * 5_000 + "b", profile(1))
-    assert list(index.find(profile(1).encode()))
-    assert not list(index.find(("a" * 10_000 + profile(1)).encode()))
+    marks = Marks()
+    marks.add("a" * 5_000 + "b", "state")
+    marks.add(profile(1), "state")
+    assert found(marks, profile(1))
+    assert not found(marks, "a" * 10_000 + profile(1))
 
 
 def test_a_mark_in_the_old_index_is_found_once_and_changes_no_version(monkeypatch):
@@ -161,10 +160,10 @@ def test_a_mark_in_the_old_index_is_found_once_and_changes_no_version(monkeypatc
     marks = Marks()
     marks.add(profile(1), "memory")
     marks.add(profile(2), "memory")
-    assert not marks.find("This search finds the young index full.")
+    assert not found(marks, "This search finds the young index full.")
     version = marks.version
     for _ in range(2):
-        assert len(marks.find(profile(1))) == 1
+        assert len(found(marks, profile(1))) == 1
     assert marks.version == version
 
 

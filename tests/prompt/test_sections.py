@@ -1,6 +1,7 @@
 """A case is a message with its expected sections written in, as «kind|text»."""
 
 import json
+import sys
 
 import pytest
 from hypothesis import given
@@ -233,3 +234,23 @@ def test_sections_are_in_order_apart_and_inside_the_text(pieces, role):
     for section in Splitter({"state": ["Notes"]}, marks).split(text, role):
         assert position <= section.start < section.end <= len(text)
         position = section.end
+
+
+def python_steps(function, *arguments):
+    """The calls that it makes, which stand for its time and do not vary."""
+    steps = []
+    sys.setprofile(lambda *_: steps.append(1))
+    try:
+        function(*arguments)
+    finally:
+        sys.setprofile(None)
+    return len(steps)
+
+
+@pytest.mark.parametrize("role", ["system", "user", "assistant"])
+@pytest.mark.parametrize("piece", ["\n", "\n  \n    \n", "\r\n", " ", "</<", "#", ":", "*", "1", "a", "风筝"])
+def test_a_long_run_takes_about_the_steps_of_a_short_one(piece, role):
+    split = Splitter({}, Marks()).split
+    short, long = (f"Conversation summary:\nShe paid.\n{piece * times}.\nBye" for times in (1_000, 100_000))
+    assert split(long, role)[0].end == len(long)
+    assert python_steps(split, long, role) < 2 * python_steps(split, short, role)

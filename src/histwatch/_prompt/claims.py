@@ -9,6 +9,7 @@ from typing import Literal
 Kind = Literal["state", "memory", "retrieval", "summary", "notice", "wrapper"]
 Evidence = Literal["marked", "inferred"]
 
+MAX_CANDIDATES = 2_000  # headings or tags read in one message; a real prompt has hundreds at most
 LETTER = re.compile(r"[^\W\d]")
 
 

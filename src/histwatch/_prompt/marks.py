@@ -4,13 +4,13 @@ Long texts are kept as hashes, so memory use follows their number and not their 
 """
 
 import json
-import math
 import re
-from time import monotonic
 
 from histwatch._cache import Cache
-from histwatch._prompt.claims import Kind, Section
-from histwatch._prompt.text_index import MIN_BYTES, Match, TextIndex
+from histwatch._model import Role
+from histwatch._prompt.claims import LETTER, Kind, Section, has_words_outside
+from histwatch._prompt.text_index import MIN_BYTES, RecentTexts, encoded
+from histwatch._prompt.wording import BULLET
 
 MAX_TEXT = 1_000_000  # characters; no more of one message is searched
 MAX_MARKS = 10_000  # at least this many are kept: one for each conversation of the default store
@@ -21,13 +21,19 @@ MAX_SHORT_MARKS = 32  # each needs a search of its own
 _MIN_SHORT_BYTES = 3  # one Chinese character; anything shorter occurs everywhere by chance
 _MAX_QUOTED = 20_000  # characters; quoting a text costs far more than hashing it
 
+_SHORT_ITEM = rf"[ \t]{{0,8}}{BULLET}[^\n]{{1,{MIN_BYTES}}}"
+_SHORT_ITEMS_AFTER = re.compile(rf"(?:\r?\n{_SHORT_ITEM}(?=\n|\Z)){{1,20}}")
+_SHORT_ITEMS_AND_BULLET = re.compile(rf"^(?:{_SHORT_ITEM}\n){{0,8}}[ \t]{{0,8}}{BULLET}\Z", re.MULTILINE)
+_LIST_CHARS_BEFORE = 200  # room for eight short items
+_NEIGHBOUR_CHARS = 4  # room for a punctuation mark, spaces and a letter
+
 
 class Marks:
     """What the app marked, and what a memory store or retriever just returned."""
 
     def __init__(self) -> None:
-        self._marked = _RecentTexts(MAX_MARKS)
-        self._returned = _RecentTexts(MAX_RETURNED, RETURNED_SECONDS)
+        self._marked = RecentTexts(MAX_MARKS)
+        self._returned = RecentTexts(MAX_RETURNED, RETURNED_SECONDS)
         self._short: Cache[str, Kind] = Cache(MAX_SHORT_MARKS)  # too short for the index
         self._short_changes = 0
         self.used = False
@@ -40,7 +46,7 @@ class Marks:
     def add(self, text: str, kind: Kind) -> None:
         self.used = True
         text = text[:MAX_TEXT].strip()
-        data = _encoded(text)
+        data = encoded(text)
         if len(data) >= MIN_BYTES:
             self._marked.add(data, kind)
         elif len(data) >= _MIN_SHORT_BYTES:
@@ -56,10 +62,10 @@ class Marks:
         """Remember a text for a few minutes. A short one could occur by chance, and is ignored."""
         self.used = True
         text = text[:MAX_TEXT].strip()
-        if len(_encoded(text[:MIN_BYTES])) < MIN_BYTES:
+        if len(encoded(text[:MIN_BYTES])) < MIN_BYTES:
             return
         for form in _pasted_forms(text):
-            self._returned.add(_encoded(form), kind)
+            self._returned.add(encoded(form), kind)
 
     def clear(self) -> None:
         self.used = False
@@ -67,13 +73,16 @@ class Marks:
         self._marked.clear()
         self._returned.clear()
 
-    def find(self, text: str) -> list[Section]:
-        return self._marked.find(text)
+    def claims_in(self, text: str, role: Role) -> list[Section]:
+        """Where known texts occur, the weakest evidence first. They may overlap."""
+        claims: list[Section] = []
+        if role in ("system", "user"):  # A reply or a tool's result that quotes a memory is still history.
+            claims += _pasted_sections(text, role, self._returned.find(text))
+        if role == "system":  # In other messages, a word or two is more likely the speaker's own.
+            claims += self._find_short(text)
+        return claims + self._marked.find(text)
 
-    def find_returned(self, text: str) -> list[Section]:
-        return self._returned.find(text)
-
-    def find_short(self, text: str) -> list[Section]:
+    def _find_short(self, text: str) -> list[Section]:
         """Short marks, where they are not part of a longer word. They may overlap."""
         sections = []
         for mark, kind in self._short.items():
@@ -84,75 +93,6 @@ class Marks:
                     continue
                 sections.append(Section(kind, found.start(), found.end()))
         return sections
-
-
-class _RecentTexts:
-    """The texts used most recently, in a young and an old index. A text that is used moves to the young one.
-
-    An index cannot remove one text, so the old index is dropped whole.
-    """
-
-    def __init__(self, capacity: int, seconds: float = math.inf) -> None:
-        self._capacity = capacity
-        self._seconds = seconds
-        self.changes = 0
-        self.clear()
-
-    def clear(self) -> None:
-        self._start_young_index(old=TextIndex())
-
-    def add(self, data: bytes, kind: Kind) -> None:
-        self._expire()
-        key = hash(data)
-        young_kind = self._young.kinds.get(key)
-        if young_kind == kind:  # Apps mark the same text on every call, and indexing it is slow.
-            return
-        self._young.add(data, kind)
-        previous_kind = young_kind or self._old.kinds.get(key)
-        if previous_kind != kind:
-            self.changes += 1
-
-    def find(self, text: str) -> list[Section]:
-        if not (self._young.kinds or self._old.kinds):
-            return []
-        self._expire()
-        data = _encoded(text)
-        sections = []
-        byte_position = 0
-        position = 0
-        for match in self._matches(data):
-            if match.start < byte_position:  # The other index has a text here too.
-                continue
-            matched = data[match.start : match.end]
-            self.add(matched, match.kind)
-            start = position + _characters(data[byte_position : match.start])
-            position = start + _characters(matched)
-            byte_position = match.end
-            sections.append(Section(match.kind, start, position))
-        return sections
-
-    def _matches(self, data: bytes) -> list[Match]:
-        """From left to right. At one place, the longer comes first, and then the younger."""
-        matches: list[Match] = []
-        for index in (self._young, self._old):
-            if index.kinds:
-                matches += index.find(data)
-        matches.sort(key=lambda match: (match.start, -match.end))
-        return matches
-
-    def _expire(self) -> None:
-        young = self._young
-        age = monotonic() - self._young_since
-        if age > 2 * self._seconds:
-            self.clear()
-        elif age > self._seconds or len(young.kinds) >= self._capacity:
-            self._start_young_index(old=young)
-
-    def _start_young_index(self, old: TextIndex) -> None:
-        self._young_since = monotonic()
-        self._old = old
-        self._young = TextIndex()
-        self.changes += 1
 
 
 def _pasted_forms(text: str) -> set[str]:
@@ -172,9 +112,51 @@ def _is_inside_word(text: str, position: int) -> bool:
     return pair.isascii() and pair.isalnum()
 
 
-def _encoded(text: str) -> bytes:
-    return text.encode("utf-8", "surrogatepass")
+def _pasted_sections(text: str, role: Role, matches: list[Section]) -> list[Section]:
+    """The sections that a store's or a retriever's texts make, where the app has pasted them in."""
+    if role == "user":
+        matches = _without_users_own_words(text, matches)
+    sections: list[Section] = []
+    for match in matches:
+        section = _with_short_items(text, match)
+        if sections and _continues(text, sections[-1], section):
+            previous = sections.pop()
+            section = Section(section.kind, min(previous.start, section.start), section.end)
+        sections.append(section)
+    return sections
 
 
-def _characters(data: bytes) -> int:
-    return len(data.decode("utf-8", "surrogatepass"))
+def _without_users_own_words(text: str, matches: list[Section]) -> list[Section]:
+    """A store may hold what this user once said, and they may say it again."""
+    pasted = [match for match in matches if not _is_inside_sentence(text, match)]
+    if len(pasted) == 1 and not has_words_outside(text, pasted):
+        return []
+    return pasted
+
+
+def _is_inside_sentence(text: str, match: Section) -> bool:
+    """An app sets pasted text apart with a label, a bullet, quotes or a line of its own."""
+    before = text[max(match.start - _NEIGHBOUR_CHARS, 0) : match.start].rstrip(" ")
+    if not before:
+        after = text[match.end : match.end + _NEIGHBOUR_CHARS].partition("\n")[0]
+        return bool(LETTER.search(after))
+    if before[-1].isalpha():
+        return True
+    if before[-2:-1].isdigit():  # "1." is a bullet, not the end of a sentence.
+        return False
+    return before[-1] in ",，.。!"
+
+
+def _with_short_items(text: str, match: Section) -> Section:
+    """Items that are too short to search for belong to the list that they are in."""
+    before = _SHORT_ITEMS_AND_BULLET.search(text, max(match.start - _LIST_CHARS_BEFORE, 0), match.start)
+    if not before:
+        return match
+    after = _SHORT_ITEMS_AFTER.match(text, match.end)
+    end = after.end() if after else match.end
+    return Section(match.kind, before.start(), end)
+
+
+def _continues(text: str, previous: Section, section: Section) -> bool:
+    """Two texts of one kind, with only punctuation and numbers between them, are one list."""
+    return previous.kind == section.kind and not LETTER.search(text, previous.end, section.start)

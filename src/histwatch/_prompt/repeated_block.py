@@ -1,5 +1,6 @@
 """A hash of the text by which two messages are known as copies of one block."""
 
+from histwatch._hashing import text_hash
 from histwatch._prompt.message import REPLY, RESULT, SYSTEM, ParsedMessage, english_length
 
 _MIN_BLOCK_CHARS = 40  # people repeat shorter lines, such as "yes", with no fault of the app
@@ -15,13 +16,13 @@ def block_of(parsed: ParsedMessage) -> int:
         return 0
     if parsed.kind == RESULT:
         text = "".join([result.text for result in message.tool_results]) or message.text
-        return hash(text) if english_length(text) >= _MIN_RESULT_CHARS else 0
+        return text_hash(text) if english_length(text) >= _MIN_RESULT_CHARS else 0
 
     text = message.text
     if parsed.kind == SYSTEM:
         first_line = text.lstrip().partition("\n")[0]
         names_block = english_length(first_line) >= _MIN_BLOCK_CHARS or heading_of(text)
-        return hash(first_line if names_block else text)
+        return text_hash(first_line if names_block else text)
 
     # Apps put their text before the user's words: it is the first paragraph, or all but the last line.
     block, paragraph_end, _ = text.partition("\n\n")
@@ -29,7 +30,7 @@ def block_of(parsed: ParsedMessage) -> int:
         block = text.rpartition("\n")[0] or text
     if english_length(block) < _MIN_BLOCK_CHARS or 3 * len(block) < len(text):
         return 0
-    return hash(block)
+    return text_hash(block)
 
 
 def heading_of(text: str) -> str | None:

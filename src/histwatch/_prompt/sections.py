@@ -8,12 +8,9 @@ from collections.abc import Mapping, Sequence
 
 from histwatch._model import MarkKind, Role
 from histwatch._prompt.claims import Section, has_words_outside, resolve
-from histwatch._prompt.heading_sections import find_heading_sections
-from histwatch._prompt.headings import DeclaredHeading
-from histwatch._prompt.markers import CERTAIN_TAGS, find_framework_sections
+from histwatch._prompt.headings import DeclaredHeading, find_heading_sections
+from histwatch._prompt.markers import CERTAIN_TAGS, TAG, find_framework_sections, find_tagged_sections
 from histwatch._prompt.marks import MAX_TEXT, Marks
-from histwatch._prompt.returned_text import find_returned_sections
-from histwatch._prompt.tags import TAG, find_tagged_sections
 
 __all__ = ["Section", "Splitter"]
 
@@ -39,7 +36,7 @@ class Splitter:
         if role in ("system", "user", "assistant"):  # A tool's result may hold any text.
             claims += self._by_markers(text, role)
         if self._marks.used:
-            claims += self._by_marks(text, role)
+            claims += self._marks.claims_in(text, role)
         if not claims:
             return ()
         return resolve(claims, len(text))
@@ -64,15 +61,6 @@ class Splitter:
         if ordinary and role == "user":
             ordinary = _without_users_documents(text, ordinary, certain)
         return ordinary + certain
-
-    def _by_marks(self, text: str, role: Role) -> list[Section]:
-        claims: list[Section] = []
-        if role in ("system", "user"):  # A reply or a tool's result that quotes a memory is still history.
-            claims += find_returned_sections(text, role, self._marks)
-        if role == "system":  # In other messages, a word or two is more likely the speaker's own.
-            claims += self._marks.find_short(text)
-        claims += self._marks.find(text)
-        return claims
 
 
 def _has_heading_punctuation(text: str) -> bool:

@@ -6,11 +6,13 @@ doubling size are looked up. They give the lengths at which a whole text is wort
 With 10,000 texts and a prompt of 9,000 characters, this takes 0.1 ms, and a search for each text 32 ms.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import compress, count
+from time import monotonic
 
-from histwatch._prompt.claims import Kind
+from histwatch._prompt.claims import Kind, Section
 
 _WORD_BYTES = 8
 MIN_BYTES = 2 * _WORD_BYTES - 1  # a text of this size covers a whole word, wherever it starts
@@ -21,7 +23,7 @@ _BASE_BUDGET = 100_000
 
 
 @dataclass(slots=True)
-class Match:
+class _Match:
     """A known text in a prompt. The positions count bytes."""
 
     kind: Kind
@@ -34,7 +36,76 @@ class _Budget:
     bytes_left: int
 
 
-class TextIndex:
+class RecentTexts:
+    """The texts used most recently, in a young and an old index. A text that is used moves to the young one.
+
+    An index cannot remove one text, so the old index is dropped whole.
+    """
+
+    def __init__(self, capacity: int, seconds: float = math.inf) -> None:
+        self._capacity = capacity
+        self._seconds = seconds
+        self.changes = 0
+        self.clear()
+
+    def clear(self) -> None:
+        self._start_young_index(old=_TextIndex())
+
+    def add(self, data: bytes, kind: Kind) -> None:
+        self._expire()
+        key = hash(data)
+        young_kind = self._young.kinds.get(key)
+        if young_kind == kind:  # Apps mark the same text on every call, and indexing it is slow.
+            return
+        self._young.add(data, kind)
+        previous_kind = young_kind or self._old.kinds.get(key)
+        if previous_kind != kind:
+            self.changes += 1
+
+    def find(self, text: str) -> list[Section]:
+        if not (self._young.kinds or self._old.kinds):
+            return []
+        self._expire()
+        data = encoded(text)
+        sections = []
+        byte_position = 0
+        position = 0
+        for match in self._matches(data):
+            if match.start < byte_position:  # The other index has a text here too.
+                continue
+            matched = data[match.start : match.end]
+            self.add(matched, match.kind)
+            start = position + _characters(data[byte_position : match.start])
+            position = start + _characters(matched)
+            byte_position = match.end
+            sections.append(Section(match.kind, start, position))
+        return sections
+
+    def _matches(self, data: bytes) -> list[_Match]:
+        """From left to right. At one place, the longer comes first, and then the younger."""
+        matches: list[_Match] = []
+        for index in (self._young, self._old):
+            if index.kinds:
+                matches += index.find(data)
+        matches.sort(key=lambda match: (match.start, -match.end))
+        return matches
+
+    def _expire(self) -> None:
+        young = self._young
+        age = monotonic() - self._young_since
+        if age > 2 * self._seconds:
+            self.clear()
+        elif age > self._seconds or len(young.kinds) >= self._capacity:
+            self._start_young_index(old=young)
+
+    def _start_young_index(self, old: "_TextIndex") -> None:
+        self._young_since = monotonic()
+        self._old = old
+        self._young = _TextIndex()
+        self.changes += 1
+
+
+class _TextIndex:
     """It only grows, by steps that are each atomic, so it needs no lock."""
 
     def __init__(self) -> None:
@@ -55,7 +126,7 @@ class TextIndex:
             self._lengths[prefix] = (*known, len(data))
         self.kinds[hash(data)] = kind
 
-    def find(self, data: bytes) -> Iterator[Match]:
+    def find(self, data: bytes) -> Iterator[_Match]:
         """The longest text at each place, from left to right."""
         budget = _Budget(_BASE_BUDGET + _BUDGET_PER_BYTE * len(data))
         position = 0
@@ -89,17 +160,25 @@ class TextIndex:
             size *= 2
         return possible
 
-    def _longest(self, data: bytes, start: int, lengths: list[int], budget: _Budget) -> Match | None:
+    def _longest(self, data: bytes, start: int, lengths: list[int], budget: _Budget) -> _Match | None:
         for length in sorted(lengths, reverse=True):
             budget.bytes_left -= length
             end = start + length
             if end > len(data):
                 continue
             if kind := self.kinds.get(hash(data[start:end])):
-                return Match(kind, start, end)
+                return _Match(kind, start, end)
         return None
 
 
 def _words(data: bytes) -> memoryview:
     whole_words = len(data) - len(data) % _WORD_BYTES
     return memoryview(data)[:whole_words].cast("Q")
+
+
+def encoded(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+def _characters(data: bytes) -> int:
+    return len(data.decode("utf-8", "surrogatepass"))

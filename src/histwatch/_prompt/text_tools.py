@@ -13,14 +13,14 @@ _FINAL_ANSWER = re.compile(r"final[_ ]answer", re.IGNORECASE)
 
 # Qwen-Agent, Hermes, ReAct agents, smolagents, mini-swe-agent and Cline.
 _RESULT_OPENING = re.compile(
-    r"\s*(?:<(?:tool_response|tool_result|tool_output|function_results|observation|returncode)\b"
+    r"(?:<(?:tool_response|tool_result|tool_output|function_results|observation|returncode)\b"
     r"|(?:Call id: \S+\n)?Observation ?\d* ?:|观察(?:结果)?[:：]|\[[^\n]{1,200}\] Result:|exitcode: \d"
     r"|(?i:\W{,3}(?:tool|function)[ _](?:call[ _])?(?:result|output|response)s?[]:>])"
     r"|\W?(?:工具|函数)(?:调用|执行|返回)*(?:结果|返回|输出)[]】:：])"
 )
 # People write such labels too, so these count only after a reply that ends with code or data.
 _RESULT_LABEL = re.compile(
-    r"\s*(?:(?:(?:command|tool|function|code|execution|api|search) (?:\S+ )?)?(?:results?|output|returned)"
+    r"(?:(?:(?:command|tool|function|code|execution|api|search) (?:\S+ )?)?(?:results?|output|returned)"
     r"(?: (?:of|from|for) \S+)?:|✿RESULT✿|(?:执行|运行|查询|搜索)结果[:：])",
     re.IGNORECASE,
 )
@@ -49,7 +49,8 @@ def _is_output_of_code(text: str, reply: str) -> bool:
 
 def result_length(text: str, reply: str) -> int:
     """How many characters at the start of a user message are a tool's answer to the reply before it."""
-    if not (_RESULT_OPENING.match(text) or is_tool_call(reply) or _is_output_of_code(text, reply)):
+    opening = text.lstrip()
+    if not (_RESULT_OPENING.match(opening) or is_tool_call(reply) or _is_output_of_code(opening, reply)):
         return 0
     next_input = text.rfind(_NEXT_INPUT)
     return next_input if next_input > 0 else len(text)

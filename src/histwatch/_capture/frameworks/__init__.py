@@ -10,7 +10,7 @@ from histwatch._capture.patching import Arguments, Keywords, Wrapper
 from histwatch._capture.scoping import as_side_call
 from histwatch._engine import runtime as _runtime
 from histwatch._guard import Guard
-from histwatch._prompt.markers import Kind
+from histwatch._prompt.claims import Kind
 
 _MAX_TEXTS = 200  # from one lookup; a longer result is a listing, and not meant for one prompt
 _MIN_SUMMARY_CHARS = 20  # a shorter text could be in any reply by chance
