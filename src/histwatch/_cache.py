@@ -1,6 +1,5 @@
 """The one bounded cache. For a pure function of small arguments, `functools.lru_cache` is enough."""
 
-import os
 import threading
 import weakref
 from collections.abc import Callable, Hashable
@@ -8,6 +7,8 @@ from typing import Any, Generic, TypeVar
 
 import cachetools
 from cachetools import LRUCache
+
+from histwatch._process import process
 
 Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
@@ -49,8 +50,8 @@ class Cache(Generic[Key, Value]):
         with self._lock:
             if self._in_use:
                 return None
-            self._in_use = True
             try:
+                self._in_use = True
                 return operation(self._entries, *arguments)
             finally:
                 self._in_use = False
@@ -72,5 +73,4 @@ def _after_fork() -> None:
         cache._after_fork()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+process.after_fork(_after_fork)

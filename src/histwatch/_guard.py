@@ -1,14 +1,29 @@
-"""The one guard: a failure inside histwatch is counted, logged once, and kept from the app."""
+"""The one guard: a failure inside histwatch is counted, logged once, and kept from the app.
 
-import contextlib
+The app's own exceptions pass. A time-out can be raised between any two of our instructions: by a signal
+handler, as in Celery and RQ, by another thread, or by gevent's hub. It is told by its traceback.
+"""
+
+import dis
+import functools
+import inspect
 import logging
+import signal
+import sys
 import traceback
 from collections import Counter
 from collections.abc import Hashable
-from types import TracebackType
+from types import CodeType, FrameType, TracebackType
+from typing import TypeVar
 
 logger = logging.getLogger("histwatch")
 failures: Counter[str] = Counter()  # by stage
+
+_Error = TypeVar("_Error", bound=BaseException)
+
+_RAISES = {dis.opmap["RAISE_VARARGS"], dis.opmap["RERAISE"]}
+_SIGNALS = tuple(signal.Signals)
+_GREEN_LIBRARIES = ("gevent", "eventlet")
 
 _MAX_NOTICES = 256  # a key can hold a model's name, and an app can use any number of names
 _said: set[Hashable] = set()
@@ -19,12 +34,19 @@ def say_once(key: Hashable, message: str, *args: object) -> None:
     if key in _said or len(_said) >= _MAX_NOTICES:
         return
     _said.add(key)
-    with contextlib.suppress(Exception):  # the app's log handler may raise
+    try:
         logger.warning(message, *args)
+    except ours(Exception):  # the app's log handler may raise
+        return
 
 
 def report(stage: str, error: BaseException) -> None:
-    """Count a failure. The log gets its type and place but not its message, which may quote a prompt."""
+    """Count a failure, or raise it again if it is the app's own.
+
+    The log gets its type and place but not its message, which may quote a prompt.
+    """
+    if is_the_apps(error):
+        raise error
     failures[stage] += 1
     say_once(
         (stage, type(error).__name__),
@@ -58,10 +80,74 @@ class Guard:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> bool:
-        if not isinstance(error, Exception):
+        if not isinstance(error, Exception) or is_the_apps(error):
             return False
         report(self.stage, error)
         return True
+
+
+def ours(*kinds: type[_Error]) -> tuple[type[_Error], ...]:
+    """`except ours(ValueError):` catches as `except ValueError:` does, but lets the app's own pass."""
+    error = sys.exc_info()[1]
+    return () if isinstance(error, kinds) and is_the_apps(error) else kinds
+
+
+def is_the_apps(error: BaseException) -> bool:
+    """Whether the exception interrupted the code that it came out of, rather than arose from it."""
+    step = error.__traceback__
+    if step is None:
+        return False
+    on_a_socket = False
+    while step.tb_next:
+        if _is_signal_handler(step.tb_next.tb_frame, interrupted=step.tb_frame):
+            return True
+        on_a_socket = on_a_socket or "socket" in step.tb_frame.f_code.co_name
+        step = step.tb_next
+    if _is_switch(step.tb_frame):
+        return not on_a_socket  # a socket's own time-out arrives in the same way
+    return _is_from_another_thread(error, step)
+
+
+def _is_signal_handler(frame: FrameType, interrupted: FrameType) -> bool:
+    """A handler is given a signal's number and the frame that it interrupted.
+
+    It may have put the earlier handler back, so we look among those that are set only if it has deleted them.
+    """
+    code = frame.f_code
+    if not code.co_flags & inspect.CO_OPTIMIZED or _package_of(frame) == "histwatch":
+        return False
+    variables = frame.f_locals
+    values = list(variables.values())
+    values += [inner for value in values if type(value) is tuple for inner in value[-2:]]  # *args
+    if any(value is interrupted for value in values):
+        return any(type(value) is int for value in values)
+    if all(name in variables for name in code.co_varnames[: code.co_argcount]):
+        return False
+    return any(_code_of(signal.getsignal(number)) is code for number in _SIGNALS)
+
+
+def _code_of(handler: object) -> CodeType | None:
+    function = handler.func if isinstance(handler, functools.partial) else handler
+    return getattr(function, "__code__", None)
+
+
+def _is_switch(frame: FrameType) -> bool:
+    """An exception that is thrown into a waiting greenlet starts where that greenlet gave way."""
+    return "switch" in frame.f_code.co_name and _package_of(frame) in _GREEN_LIBRARIES
+
+
+def _is_from_another_thread(error: BaseException, last: TracebackType) -> bool:
+    """PyThreadState_SetAsyncExc takes only a class. So there is no message, and no `raise` either."""
+    kind = type(error)
+    if kind is not TimeoutError and kind.__module__.partition(".")[0] in sys.stdlib_module_names:
+        return False  # C code raises these in the same way, as with StopIteration
+    if error.args and kind.__module__ != "rq.timeouts":  # RQ gives its class a message first
+        return False
+    return _RAISES.isdisjoint(last.tb_frame.f_code.co_code[last.tb_lasti : last.tb_lasti + 1])
+
+
+def _package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
 def reset() -> None:

@@ -1,7 +1,6 @@
 """A call in flight. It begins in the caller's context, and is finished or discarded exactly once."""
 
 import contextlib
-import os
 import sys
 import time
 import weakref
@@ -18,6 +17,7 @@ from histwatch._engine import runtime as _runtime
 from histwatch._formats import Events, endings
 from histwatch._guard import Guard, report
 from histwatch._model import Reply, Request, Scope
+from histwatch._process import process
 
 ReadReply = Callable[[], Reply | None]  # None if what answered is no model
 
@@ -31,9 +31,8 @@ _RECORDING = Guard("recording a call")
 
 _open: set["Call"] = set()  # the calls whose replies are still arriving
 _whole: set["Call"] = set()  # those of them whose models have finished
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_open.clear)  # they are the parent's to record
-    os.register_at_fork(after_in_child=_whole.clear)
+process.after_fork(_open.clear)  # they are the parent's to record
+process.after_fork(_whole.clear)
 
 
 @dataclass(slots=True)

@@ -4,7 +4,6 @@ A failed attempt waits for its retry. A call that runs in the provider's backgro
 Finalisers come here too, so there is no lock: whoever pops a call from its dict records it.
 """
 
-import os
 import sys
 import threading
 import time
@@ -13,6 +12,7 @@ from dataclasses import dataclass
 from histwatch._engine import runtime as _runtime
 from histwatch._engine.finished_call import FinishedCall
 from histwatch._model import Reply, Request
+from histwatch._process import process
 
 MAX_CALLS = 256  # of each kind; each holds its prompt
 RETRY_SECONDS = 60  # clients wait up to about this long between two attempts
@@ -27,9 +27,8 @@ class _Failure:
 
 _failures: dict[int, _Failure] = {}  # by the id() of the call
 _unfetched: dict[str, FinishedCall] = {}  # by the id of the reply
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_failures.clear)
-    os.register_at_fork(after_in_child=_unfetched.clear)
+process.after_fork(_failures.clear)
+process.after_fork(_unfetched.clear)
 
 
 def record(call: FinishedCall, may_be_retried: bool) -> None:

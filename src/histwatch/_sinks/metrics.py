@@ -1,7 +1,6 @@
 """Metrics. A call only updates totals and joins a queue. The SDK gets the values when it collects."""
 
 import contextlib
-import os
 import threading
 import time
 import weakref
@@ -17,6 +16,7 @@ from histwatch import _guard
 from histwatch._cache import Cache
 from histwatch._findings import KINDS
 from histwatch._model import Reply, Request
+from histwatch._process import process
 from histwatch._record import PART_NAMES, CallKind, CallRecord, Shape
 from histwatch._record.codec import encodable
 from histwatch._sinks import SCOPE
@@ -337,11 +337,9 @@ def sink_for(provider: MeterProvider) -> MetricSink:
 
 
 def _after_fork() -> None:
-    """The parent goes on reporting its own calls and failures."""
-    _guard.failures.clear()
+    """The parent goes on reporting its own calls."""
     for sink in list(_sinks.values()):
         sink._start_from_zero()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+process.after_fork(_after_fork)

@@ -1,6 +1,5 @@
 """Keeps the text of each main call's prompt in a local file. It is the only sink that sees text."""
 
-import os
 import sqlite3
 import threading
 from collections import deque
@@ -9,14 +8,14 @@ from opentelemetry.context import Context
 
 from histwatch._guard import say_once
 from histwatch._model import Reply, Request
+from histwatch._process import process
 from histwatch._prompt.listing import Lister
 from histwatch._record import CallRecord
 from histwatch._sinks import prompts_file
 
 # Threads wait here and not inside SQLite, where one can lose its place again and again.
 _lock = threading.RLock()
-if hasattr(os, "register_at_fork"):  # a child that is forked during a write would find the file locked
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+process.hold_during_fork(_lock)  # a child that is forked during a write would find the file locked
 
 
 class PromptsSink:

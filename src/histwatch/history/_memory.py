@@ -1,12 +1,12 @@
 """Carry the summary of a conversation that has ended over to the next conversation."""
 
-import os
 import threading
 from collections.abc import MutableMapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from histwatch._model import Message
+from histwatch._process import process
 from histwatch._prompt.tool_pairs import pair_calls
 from histwatch.history._groups import groups_of, newest_compaction
 from histwatch.history._notes import MEMORY, end_of_context, is_context, is_receipt, note_items, note_text
@@ -130,5 +130,4 @@ def _renew_lock() -> None:
     _mapping_lock = threading.Lock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
+process.after_fork(_renew_lock)

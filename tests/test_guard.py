@@ -1,0 +1,162 @@
+"""Our own failures stay inside histwatch, and the app's own exceptions pass through it."""
+
+import contextlib
+import ctypes
+import functools
+import json
+import random
+import signal
+import threading
+
+import openai
+import pytest
+
+import histwatch
+from histwatch import _guard
+from histwatch._guard import Guard, ours, report
+from support.transport import Provider
+
+pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX signals")
+
+
+class JobTimeout(Exception):
+    pass
+
+
+def plain(number, frame):
+    raise ValueError("too slow")
+
+
+def starred(*_):
+    raise ValueError("too slow")
+
+
+def deleting(number, frame):
+    del number, frame
+    raise ValueError("too slow")
+
+
+def leaving(number, frame):
+    signal.signal(number, signal.SIG_IGN)
+    int("too slow")
+
+
+class Penalty:
+    def __call__(self, number, frame):
+        raise ValueError("too slow")
+
+
+@pytest.fixture(autouse=True)
+def _earlier_handler():
+    earlier = signal.getsignal(signal.SIGALRM)
+    yield
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    signal.signal(signal.SIGALRM, earlier)
+
+
+def in_a_guard(work):
+    with Guard("testing"):
+        work()
+
+
+def reported(work):
+    try:
+        work()
+    except Exception as error:
+        report("testing", error)
+
+
+def caught(work):
+    try:
+        work()
+    except ours(Exception):
+        _guard.failures["testing"] += 1
+
+
+every_catch = pytest.mark.parametrize("catch", [in_a_guard, reported, caught])
+
+
+@every_catch
+@pytest.mark.parametrize(
+    "handler", [plain, starred, deleting, leaving, Penalty(), functools.partial(deleting)]
+)
+def test_what_a_signal_handler_raises_passes(catch, handler):
+    signal.signal(signal.SIGALRM, handler)
+    with pytest.raises(ValueError, match="too slow"):
+        catch(lambda: signal.raise_signal(signal.SIGALRM))
+    assert not _guard.failures
+
+
+@every_catch
+def test_what_another_thread_raises_in_this_one_passes(catch):
+    def work():
+        thread = ctypes.c_ulong(threading.get_ident())
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(JobTimeout))
+        for _ in range(10**8):
+            pass
+
+    with pytest.raises(JobTimeout):
+        catch(work)
+
+
+@every_catch
+@pytest.mark.parametrize("exception", [None, JobTimeout("late"), TimeoutError])
+def test_what_gevent_throws_into_a_waiting_greenlet_passes(catch, exception):
+    gevent = pytest.importorskip("gevent")
+    with pytest.raises((gevent.Timeout, JobTimeout, TimeoutError)), gevent.Timeout(0.001, exception):
+        catch(lambda: gevent.sleep(60))
+
+
+def raise_bare():
+    raise JobTimeout
+
+
+def wait_on_a_green_socket():
+    near, far = pytest.importorskip("gevent.socket").socketpair()
+    with near, far:
+        near.settimeout(0.001)
+        near.recv(1)
+
+
+@every_catch
+@pytest.mark.parametrize(
+    "work", [lambda: json.loads("{"), lambda: next(iter(())), raise_bare, wait_on_a_green_socket]
+)
+def test_a_failure_of_the_work_itself_is_kept_from_the_app(catch, work, swallowed):
+    signal.signal(signal.SIGALRM, plain)
+    catch(work)
+    assert _guard.failures == {"testing": 1}
+    swallowed.clear()
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("background", [False, True])
+def test_calls_are_recorded_as_before_after_many_time_outs(watch, background):
+    telemetry = watch(tokenizer="estimate", background=background)
+    create, rng, fired = Provider(openai).client().chat.completions.create, random.Random(0), []
+
+    def call():
+        create(model="gpt-4o", messages=[{"role": "user", "content": f"Hi {rng.random()}"}])
+
+    def time_out(*_):
+        fired.append(True)
+        raise JobTimeout
+
+    call()
+    histwatch.flush()
+    signal.signal(signal.SIGALRM, time_out)
+    for _ in range(100):
+        fired.clear()
+        with contextlib.suppress(JobTimeout, openai.APIConnectionError):
+            signal.setitimer(signal.ITIMER_REAL, rng.uniform(0.0005, 0.004))
+            while not fired:
+                call()
+    histwatch.flush()
+    before = len(telemetry.spans)
+    call()
+    other = threading.Thread(target=call, daemon=True)  # it would wait for a lock that was left held
+    other.start()
+    other.join(30)
+    histwatch.flush()
+    assert len(telemetry.spans) == before + 2
+    assert not _guard.failures
