@@ -6,10 +6,10 @@
 """
 
 import argparse
+import json
 import re
 import sqlite3
 import statistics
-import textwrap
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,9 +18,14 @@ from pathlib import Path
 from model_lists import Listing, read_wheel
 
 from histwatch._model import Limit
-from histwatch._tokens.names import spellings_of, table_key
+from histwatch._tokens.rules import spellings_of, table_key
 
-TABLE = Path(__file__).parent.parent / "src" / "histwatch" / "_tokens" / "limit_table.py"
+TABLE = Path(__file__).parent.parent / "src" / "histwatch" / "_tokens" / "limits.json"
+ABOUT = (
+    "The window and the input cap of each model. Written by scripts/refresh_limits.py: do not edit. "
+    "From LiteLLM's model list (github.com/BerriAI/litellm, MIT licence) and from models.dev "
+    "(github.com/sst/models.dev, MIT licence), as these packages carry them."
+)
 
 GPT = r"gpt-(\d|audio|realtime)|o\d"
 GEMINI = r"gemini-(\d|flash|pro)|gemma-"
@@ -142,25 +147,20 @@ def select(listings: list[Listing]) -> dict[str, Limit]:
 
 
 def render(limits: dict[str, Limit], wheels: list[Path]) -> str:
-    lines = [
-        '"""Model names by (window, input cap). Written by scripts/refresh_limits.py: do not edit.',
-        "",
-        "From LiteLLM's model list (github.com/BerriAI/litellm, MIT licence) and from models.dev",
-        "(github.com/sst/models.dev, MIT licence), as these packages carry them:",
-        "",
-        *sorted("    " + " ".join(wheel.name.split("-")[:2]) for wheel in wheels),
-        '"""',
-        "",
-        "MODELS_BY_LIMIT = {",
+    """JSON with a line for each model, so that a refresh is easy to review."""
+    packages = sorted(" ".join(wheel.name.split("-")[:2]) for wheel in wheels)
+    rows = [
+        f"  {json.dumps(name)}: [{limit.window}, {limit.input_cap}]" for name, limit in sorted(limits.items())
     ]
-    names = defaultdict(list)
-    for name, limit in sorted(limits.items()):
-        names[limit.window, limit.input_cap].append(name)
-    for (window, cap), group in sorted(names.items()):
-        lines.append(f'    ({window:_}, {cap:_}): """')
-        lines += [f"        {row}" for row in textwrap.wrap(" ".join(group), 100, break_on_hyphens=False)]
-        lines.append('    """,')
-    return "\n".join([*lines, "}", ""])
+    lines = [
+        "{",
+        f'"about": {json.dumps(ABOUT)},',
+        f'"packages": {json.dumps(packages)},',
+        '"models": {',
+        ",\n".join(rows),
+        "}}",
+    ]
+    return "\n".join(lines) + "\n"
 
 
 def main() -> None:

@@ -5,7 +5,9 @@ import textwrap
 import pytest
 import tiktoken
 
-from histwatch._tokens.estimate import estimate
+from histwatch._tokens.counter import counter_for
+
+estimate = counter_for("gpt-4o", "chat", "estimate").text
 
 ORDERS = [{"order_id": 48_213 + 7 * n, "status": "shipped", "items": ["lamp", "desk"]} for n in range(20)]
 SAMPLES = {

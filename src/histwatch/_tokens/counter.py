@@ -5,17 +5,15 @@ import marshal
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from histwatch._cache import Cache
 from histwatch._hashing import value_hash
 from histwatch._model import Api, Message, Request, ToolCall
 from histwatch._tokens import schemas, time_limit, vocabulary
-from histwatch._tokens.estimate import estimate
 from histwatch._tokens.media import image_rule, image_size, media_tokens
-from histwatch._tokens.names import spellings_of
-from histwatch._tokens.rules import PER_MESSAGE, PLAIN, drops_reasoning, family_of
-from histwatch._tokens.text import MAX_COUNTED_CHARS, TextCounter
+from histwatch._tokens.rules import PER_MESSAGE, PLAIN, drops_reasoning, family_of, spellings_of
+from histwatch._tokens.text import MAX_COUNTED_CHARS, TextCounter, estimate
 
 _MAX_REMEMBERED_SCHEMAS = 256
 # Fitted on recorded requests: the tokens beside a name that the provider writes at the start of the reply.
@@ -30,8 +28,7 @@ class _SchemaSize:
     is_guess: bool
 
 
-@dataclass(frozen=True, slots=True)
-class _Model:
+class _Model(NamedTuple):
     name: str  # bare, with no provider before it
     vocabulary: str | None
     drops_reasoning: bool
@@ -106,7 +103,9 @@ class Counter:
         for call in message.tool_calls:
             if len(call.arguments) > MAX_COUNTED_CHARS:
                 return True
-        return any(media.kind != "image" or not image_size(media.data or "") for media in message.media)
+        return bool(message.media) and any(
+            media.kind != "image" or not image_size(media.data or "") for media in message.media
+        )
 
     def guesses_schemas(self, request: Request) -> bool:
         """Whether the schemas can only be estimated: they are malformed, huge, or the provider's own."""

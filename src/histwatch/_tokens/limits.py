@@ -1,18 +1,15 @@
 """How many tokens a model allows."""
 
 import ipaddress
+import json
+import pkgutil
 import re
 from collections.abc import Mapping
+from functools import cache
 
+from histwatch._guard import say_once
 from histwatch._model import Limit, Server
-from histwatch._tokens.limit_table import MODELS_BY_LIMIT
-from histwatch._tokens.names import spellings_of, table_key
-
-_TABLE = {
-    name: Limit(window=window, input_cap=input_cap)
-    for (window, input_cap), names in MODELS_BY_LIMIT.items()
-    for name in names.split()
-}
+from histwatch._tokens.rules import spellings_of, table_key
 
 # Table keys that nobody can host themselves. A local server that offers one is a gateway to its provider.
 _ONLY_FROM_PROVIDERS = re.compile(
@@ -47,7 +44,29 @@ def limit_for(model: str, context_limits: Mapping[str, int], server: Server | No
     key = table_key(names.bare)
     if _may_be_self_hosted(model, server) and not _ONLY_FROM_PROVIDERS.match(key):
         return None  # The server sets the limit, often far below the maker's.
-    return _TABLE.get(table_key(names.snapshot)) or _TABLE.get(key) or _from_name(key)
+    return _listed(table_key(names.snapshot)) or _listed(key) or _from_name(key)
+
+
+def _listed(key: str) -> Limit | None:
+    if figures := _table().get(key):
+        window, input_cap = figures
+        return Limit(window=window, input_cap=input_cap)
+    return None
+
+
+@cache
+def _table() -> Mapping[str, list[int]]:
+    """It is empty in a bundled app that lacks the file, where limits are then unknown."""
+    try:
+        table: dict[str, list[int]] = json.loads(pkgutil.get_data(__name__, "limits.json") or b"")["models"]
+    except (OSError, ValueError):
+        say_once(
+            "limits",
+            "histwatch cannot read its file _tokens/limits.json, so it knows no model's limit. "
+            "Add the package's data files to your build, or pass context_limits=.",
+        )
+        return {}
+    return table
 
 
 def _from_name(key: str) -> Limit | None:
@@ -55,7 +74,7 @@ def _from_name(key: str) -> Limit | None:
         window = int(stated[1]) * 1024
         return Limit(window=window, input_cap=window)
     dated = _DOUBAO_DATE.fullmatch(key)
-    return _TABLE.get(dated[1]) if dated else None
+    return _listed(dated[1]) if dated else None
 
 
 def _may_be_self_hosted(model: str, server: Server | None) -> bool:

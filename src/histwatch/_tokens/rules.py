@@ -1,4 +1,4 @@
-"""What each family of models adds around the text of a request.
+"""What a model's name tells: its family, and what that family adds around the text of a request.
 
 OpenAI documents little of this. The figures are fitted on recorded requests: see docs/tokens.md.
 """
@@ -6,11 +6,55 @@ OpenAI documents little of this. The figures are fitted on recorded requests: se
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from histwatch._model import Api
 from histwatch._tokens.vocabulary import CL100K, O200K
 
 PER_MESSAGE = 4  # the role and its delimiters
+
+# Gateways, clouds and fine-tuning wrap a name in other text.
+_MAX_NAME_CHARS = 256
+_FINE_TUNED = re.compile(r"^ft:([^:]+):.*")
+
+# Removed from the start of a name, in this order.
+_PREFIXES = (
+    re.compile(r"^.*/"),  # "openrouter/openai/", "models/", or an ARN up to its last part
+    re.compile(r"^[a-z-]+\.(?=[a-z]+\.)"),  # Bedrock's region: "us." in "us.amazon.nova-pro-v1:0"
+    # Bedrock's maker. Other makers stay in the name, because Bedrock serves them with its own limits.
+    re.compile(r"^(?:anthropic|openai|meta|mistral|qwen)\."),
+)
+_DATE = r"[-_@]20\d\d-?\d\d-?\d\d|@default"
+_BEDROCK_VERSION = r"-v?\d:\d|(?<=-\d-\d)-v1"  # "-v1:0", or the end of "claude-opus-4-6-v1"
+_SNAPSHOT = re.compile(rf"(?:{_DATE})?(?:{_BEDROCK_VERSION})?$")
+_DOT_IN_VERSION = re.compile(r"(?<=\d)\.")
+_CLAUDE_VERSION_FIRST = re.compile(r"^claude-(?P<version>\d(?:-\d)?)-(?P<size>[a-z]+)")
+
+
+@dataclass(frozen=True, slots=True)
+class Spellings:
+    """The examples are for "azure/GPT-4o-2024-08-06"."""
+
+    undated: str  # "azure/GPT-4o"
+    snapshot: str  # "gpt-4o-2024-08-06"
+    bare: str  # "gpt-4o"
+
+
+@lru_cache(maxsize=256)
+def spellings_of(model: str) -> Spellings:
+    model = model[:_MAX_NAME_CHARS]
+    snapshot = _FINE_TUNED.sub(r"\1", model.lower())
+    for prefix in _PREFIXES:
+        snapshot = prefix.sub("", snapshot)
+    return Spellings(undated=_SNAPSHOT.sub("", model), snapshot=snapshot, bare=_SNAPSHOT.sub("", snapshot))
+
+
+def table_key(name: str) -> str:
+    """One spelling for a name that providers write in several ways."""
+    key = _DOT_IN_VERSION.sub("-", name)  # "4.5" and "4-5"
+    key = key.replace("gpt-35-", "gpt-3-5-")  # Azure
+    return _CLAUDE_VERSION_FIRST.sub(r"claude-\g<size>-\g<version>", key)  # OpenRouter's "claude-4.5-haiku"
+
 
 _NAMESPACE = "# Tools\n\n## functions\n\nnamespace functions {{\n\n{}}} // namespace functions"
 _CHANNEL = "### Tool definitions\n{}"

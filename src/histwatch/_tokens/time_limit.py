@@ -1,8 +1,6 @@
 """A limit on the time that one call spends on counting exactly, for a thread that must not pause."""
 
-import contextlib
 import time
-from collections.abc import Iterator
 from contextvars import ContextVar
 
 _ALWAYS_COUNTED_CHARS = 10_000  # so that an ordinary call never depends on the clock
@@ -19,6 +17,12 @@ class TimeLimit:
         self._chars = 0
         self._bytes = 0.0
         self._tokens = 0
+
+    def __enter__(self) -> None:
+        self._token = _current.set(self)
+
+    def __exit__(self, *_: object) -> None:
+        _current.reset(self._token)
 
     def learn(self, text: str, tokens: int) -> None:
         self._chars += len(text)
@@ -44,18 +48,10 @@ def _utf8_size(text: str) -> float:
 
 _current: ContextVar[TimeLimit | None] = ContextVar("histwatch_time_limit", default=None)
 current = _current.get
+counting_for = TimeLimit  # as in `with counting_for(seconds):`
 
 
 def has_passed() -> bool:
     """Whether counts are estimates from now on, in this call."""
     limit = _current.get()
     return limit is not None and limit.has_passed
-
-
-@contextlib.contextmanager
-def counting_for(seconds: float) -> Iterator[None]:
-    token = _current.set(TimeLimit(seconds))
-    try:
-        yield
-    finally:
-        _current.reset(token)
