@@ -35,7 +35,7 @@ def rules(cases):
         "a context tag with no sections in it is documents": "«retrieval|<context>Kites fly.</context>»",
         "a tag covers the sections in it": "«memory|<user_profile><state>Ohio</state></user_profile>»",
         "an unknown tag leaves the sections in it": "<data>«state|<state>pay</state>»</data>",
-        "crossed tags do not overlap": "«state|<state>a<memory>b</state>»«memory|c</memory>»",
+        "crossed tags do not overlap": "«state|<state>a»«memory|<memory>b</state>c</memory>»",
         "a framework's marker keeps to its role": "\nCurrent Task: sell kites",
     }
 )

@@ -1,9 +1,9 @@
 import random
+import tracemalloc
 
 import pytest
 import tiktoken
 
-from histwatch._tokens import text as text_module
 from histwatch._tokens.counter import counter_for
 from histwatch._tokens.text import TextCounter
 
@@ -73,9 +73,13 @@ def test_odd_text_is_counted(text, tokenizer):
     assert 0 < counter_for("gpt-4o", "chat", tokenizer).text(text) < 10
 
 
-def test_what_is_remembered_is_bounded_and_holds_no_text(monkeypatch):
-    monkeypatch.setattr(text_module, "_MAX_REMEMBERED_PIECES", 8)
+def test_what_is_remembered_is_bounded_and_holds_no_text():
     counter = TextCounter(len)
-    counter.count(" ".join(map(str, range(20_000))))
-    assert 0 < len(counter._known.items()) <= 8
-    assert {type(part) for pair in counter._known.items() for part in pair} == {int}
+    tracemalloc.start()
+    try:
+        for page in range(30):
+            counter.count("".join(f"{page} {line} {'x' * 1100}\n" for line in range(800)))
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert kept < 3_000_000  # of 26 MB that were counted

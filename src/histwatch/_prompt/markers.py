@@ -169,12 +169,8 @@ def find_tagged_sections(text: str, role: Role, certain_tags: Mapping[str, Kind]
         if kind or name in _EXAMPLE_TAGS:  # What an example holds is part of the instructions.
             while _holds_last(element, found):
                 found.pop()
-        if not kind:
-            continue
-        start = element.start
-        if found:  # Tags may cross, but sections may not.
-            start = max(start, found[-1].section.end)
-        found.append(TaggedSection(Section(kind, start, element.end), certain))
+        if kind:
+            found.append(TaggedSection(Section(kind, element.start, element.end), certain))
     return found
 
 

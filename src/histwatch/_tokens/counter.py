@@ -23,9 +23,12 @@ _MALFORMED = (AttributeError, TypeError, ValueError, RecursionError)
 
 
 @dataclass(frozen=True, slots=True)
-class _SchemaSize:
+class SchemaSize:
     tokens: int
-    is_guess: bool
+    is_guess: bool  # they are malformed, huge, or the provider's own
+
+
+_NO_SCHEMAS = SchemaSize(0, is_guess=False)
 
 
 class _Model(NamedTuple):
@@ -49,7 +52,7 @@ class Counter:
         image_models, self._image_rule = image_rule(model.name)
         rule_set = value_hash((astuple(self._rules), image_models, model.drops_reasoning, exact))
         self.name = f"{source}/{rule_set:x}"  # Counters of one name count alike, in every process.
-        self._schema_sizes: Cache[int, _SchemaSize] = Cache(_MAX_REMEMBERED_SCHEMAS)  # by hash
+        self._schema_sizes: Cache[int, SchemaSize] = Cache(_MAX_REMEMBERED_SCHEMAS)  # by hash
 
     def message(self, message: Message) -> int:
         """A tool's name is repeated in its result. It is charged to the call, where it is known."""
@@ -76,17 +79,21 @@ class Counter:
         return tokens
 
     def schemas(self, request: Request, has_system: bool) -> int:
-        """Tools, the output schema and the tool choice."""
+        return self.schema_size(request, has_system).tokens
+
+    def schema_size(self, request: Request, has_system: bool) -> SchemaSize:
+        """Of tools, the output schema and the tool choice. Each use reads all the tools, to see a change."""
         if not request.tools and not request.output_schema:
-            return 0
-        tokens = self._definitions(request).tokens
+            return _NO_SCHEMAS
+        definitions = self._definitions(request)
+        tokens = definitions.tokens
         if tokens and self._rules.joins_system:
             tokens += self._joint(request) if has_system else PER_MESSAGE
         if request.tools and not request.parallel_tools:
             tokens += self._rules.serial_tools
         if self._rules.primes_reply and request.forced_tool:
             tokens += _FORCED_TOOL + self.text(f"functions.{request.forced_tool}")
-        return tokens
+        return SchemaSize(tokens, definitions.is_guess)
 
     def framing(self) -> int:
         return self._rules.per_request
@@ -108,7 +115,6 @@ class Counter:
         )
 
     def guesses_schemas(self, request: Request) -> bool:
-        """Whether the schemas can only be estimated: they are malformed, huge, or the provider's own."""
         return bool(request.tools or request.output_schema) and self._definitions(request).is_guess
 
     def _calls(self, calls: Sequence[ToolCall]) -> int:
@@ -134,28 +140,28 @@ class Counter:
         ending = request.parse(request.items[0]).text[-1:] if request.items else ""
         return int(ending.isalnum())
 
-    def _definitions(self, request: Request) -> _SchemaSize:
+    def _definitions(self, request: Request) -> SchemaSize:
         key = _cache_key((request.tools, request.output_schema))
         size = None if key is None else self._schema_sizes.get(key)
         if size is not None:
             return size
         size = self._count_definitions(request)
         if time_limit.has_passed():  # It is not remembered, so that a later call counts it exactly.
-            return _SchemaSize(size.tokens, is_guess=True)
+            return SchemaSize(size.tokens, is_guess=True)
         if key is not None:
             self._schema_sizes.put(key, size)
         return size
 
-    def _count_definitions(self, request: Request) -> _SchemaSize:
+    def _count_definitions(self, request: Request) -> SchemaSize:
         tools = request.tools
         output = request.output_schema
         try:
             if schemas.is_tree((tools, output)):
                 has_hosted_tool = not all(request.parse_tool(tool).is_function for tool in tools)
-                return _SchemaSize(self._written(tools, output), is_guess=has_hosted_tool)
+                return SchemaSize(self._written(tools, output), is_guess=has_hosted_tool)
         except _MALFORMED:
             pass
-        return _SchemaSize(self.text(schemas.outline((tools, output))), is_guess=True)
+        return SchemaSize(self.text(schemas.outline((tools, output))), is_guess=True)
 
     def _written(self, tools: Sequence[Any], output: Mapping[str, Any] | None) -> int:
         rules = self._rules
