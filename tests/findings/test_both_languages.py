@@ -2,6 +2,7 @@
 
 import pytest
 
+from histwatch._findings import evidence_of
 from support.dialogue import SYSTEM, Chat, Worker, assistant, summarising, system, user, window, words
 
 DETAILS = [
@@ -94,7 +95,7 @@ def test_such_blocks_pile_up_in_the_system_prompt_too(heading, in_one_message):
         return [system("\n\n".join(texts[:turn]))] if in_one_message else list(map(system, texts[:turn]))
 
     (finding,) = Chat(Worker(), head=head).talk(8).last.findings
-    assert "A block under the same heading is in the system prompt 7 times" in finding.evidence
+    assert "A block under the same heading is in the system prompt 7 times" in evidence_of(finding)
     assert finding.wasted_tokens == pytest.approx(5 * 47, rel=0.1)
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from histwatch._findings import evidence_of
 from support.dialogue import SYSTEM, Chat, Worker, assistant, system, tool_call, tool_result, user, words
 
 
@@ -9,7 +10,7 @@ def test_a_tool_call_and_its_result_that_are_stored_twice_are_found():
     chat = Chat(Worker(), lambda history: history + history[-2:] * (history[-1]["role"] == "tool"))
     chat.use_tool(size=200, rounds=3)
     (finding,) = chat.last.findings
-    assert "a second copy of 6 tool messages" in finding.evidence
+    assert "a second copy of 6 tool messages" in evidence_of(finding)
     assert (finding.position, finding.wasted_tokens) == (5, pytest.approx(3 * 218, rel=0.03))
 
 
@@ -28,7 +29,7 @@ def test_two_copies_that_are_joined_in_one_message_are_found(place, subject):
         return history
 
     (finding,) = Chat(Worker(), join).talk(5).last.findings
-    assert finding.evidence.startswith(f"{subject} was sent twice")
+    assert evidence_of(finding).startswith(f"{subject} was sent twice")
     assert finding.wasted_tokens == pytest.approx(20, abs=2)
 
 
@@ -70,7 +71,7 @@ def test_blocks_that_are_attached_to_the_users_words_pile_up(template):
     for _ in range(6):
         chat.say(template.format(block=words(100), said=words(10)))
     (finding,) = chat.last.findings
-    assert "attached to the user's words is in the prompt 6 times" in finding.evidence
+    assert "attached to the user's words is in the prompt 6 times" in evidence_of(finding)
     assert (finding.position, finding.wasted_tokens) == (2, pytest.approx(5 * 108, rel=0.05))
 
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from histwatch._findings import evidence_of
 from histwatch._formats import registry
 from histwatch._model import Reply, Scope
 from histwatch._report.conversations import group
@@ -36,7 +37,7 @@ def told(text):
 
 
 def losses(records):
-    return [f.evidence for record in records for f in record.findings if f.code == "dropped_facts"]
+    return [evidence_of(f) for record in records for f in record.findings if f.code == "dropped_facts"]
 
 
 @pytest.mark.parametrize("fact", SAID)

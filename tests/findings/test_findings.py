@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from histwatch._findings import evidence_of
 from histwatch._formats import messages as anthropic
 from histwatch._formats import responses
 from histwatch._model import Reply
@@ -140,8 +141,8 @@ HEALTHY = {
 def test_a_fault_raises_its_finding_with_evidence_and_no_prompt_text(code, play):
     raised = [f for record in play().records for f in record.findings if f.code == code]
     assert [finding.first for finding in raised] == [True] + [False] * (len(raised) - 1)
-    assert any(character.isdigit() for character in raised[0].evidence)
-    assert not any(text in raised[0].evidence for text in ("garden", "ZK48PQ", "maple", "还在"))
+    assert any(character.isdigit() for character in evidence_of(raised[0]))
+    assert not any(text in evidence_of(raised[0]) for text in ("garden", "ZK48PQ", "maple", "还在"))
 
 
 @pytest.mark.parametrize("name", HEALTHY)
@@ -151,7 +152,7 @@ def test_a_healthy_app_raises_nothing(name):
 
 def test_a_large_block_is_named_by_position_and_tool():
     (finding,) = [f for f in with_large_result().last.findings if f.code == "large_block"]
-    assert finding.evidence.startswith("Message 12 (tool, look_up) has 3,0")
+    assert evidence_of(finding).startswith("Message 12 (tool, look_up) has 3,0")
 
 
 def test_a_watermark_quiets_the_alert_only_while_it_is_respected():
@@ -231,7 +232,7 @@ def test_a_second_message_of_calls_parts_the_first_call_from_its_result():
     messages = [user(), first, second, tool_result(first), tool_result(second)]
     assert Worker().send(messages, assistant()).findings == ()
     (finding,) = Worker().send(messages, reply=Reply(error="BadRequestError")).findings
-    assert finding.evidence == "Message 3 stands between a tool call (look_up) and its result."
+    assert evidence_of(finding) == "Message 3 stands between a tool call (look_up) and its result."
 
 
 @pytest.mark.parametrize(("reported", "expected"), [(1, set()), (512, {"silent_truncation"})])

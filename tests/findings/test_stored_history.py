@@ -2,6 +2,7 @@
 
 import pytest
 
+from histwatch._findings import evidence_of
 from histwatch._formats import responses
 from histwatch._model import Reply
 from support.dialogue import SYSTEM, Worker, assistant, user, words
@@ -26,7 +27,7 @@ def test_instructions_that_a_chain_does_not_send_again_are_lost_until_it_does():
     found = findings_of_chain([RULES, None, None, None, RULES])
     assert [len(each) for each in found] == [0, 0, 1, 1, 0]
     assert found[2][0].code == "instructions_lost"
-    assert "before turn 2" in found[2][0].evidence
+    assert "before turn 2" in evidence_of(found[2][0])
     assert "Send them with every request" in found[2][0].fix
 
 

@@ -1,5 +1,6 @@
 import pytest
 
+from histwatch._findings import evidence_of
 from histwatch._measure.size import room_left_of
 from support.dialogue import Worker, user
 
@@ -16,7 +17,7 @@ def test_a_model_with_two_bounds_has_one_room_and_a_share_that_follows(tokens, r
     record = Worker().send([user()], usage=lambda _: tokens, model="gpt-5", max_completion_tokens=reserved)
     assert record.room_left == room_left_of(record) == left
     (finding,) = record.findings
-    assert finding.evidence.endswith(evidence)
+    assert evidence_of(finding).endswith(evidence)
 
 
 def test_no_room_is_given_for_a_model_with_no_known_limit():

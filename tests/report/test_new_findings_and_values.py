@@ -22,8 +22,8 @@ class MadeUp(FindingKind):
     fix = LATER.fix
     urgency = 0
 
-    def check(self, call, memory):
-        yield from ()
+    def check(self, call, memory, found):
+        return None
 
 
 def add_kind(monkeypatch, **fields):

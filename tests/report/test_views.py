@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from histwatch._findings import KINDS
+from histwatch._findings import KINDS, evidence_of
 from histwatch._report.conversations import group
 from histwatch._report.summary import summarise
 from histwatch._report.views import terminal
@@ -35,7 +35,7 @@ def test_the_terminal_has_the_curve_the_parts_and_each_finding():
     for expected in ("1,250 │", "turn 12", "+100 tokens a turn, mostly history", "about 17 turns left"):
         assert expected in text
     assert f"history {calls[-1].parts.history:,}" in text
-    assert f"unbounded: {finding.evidence} {finding.fix}" in text
+    assert f"unbounded: {evidence_of(finding)} {finding.fix}" in text
 
 
 @pytest.mark.parametrize("width", [30, 80])

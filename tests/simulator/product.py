@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from histwatch._engine.analyzer import Analyzer
+from histwatch._findings import evidence_of
 from histwatch._formats import registry
 from histwatch._model import CallSite, Scope
 from histwatch._prompt.marks import Marks
@@ -42,7 +43,7 @@ def watch(app):
     records = records_of(app)
     live = View(
         [_result(record, record.conversation_id) for record in records],
-        {finding.code: finding.evidence for record in records for finding in record.findings},
+        {finding.code: evidence_of(finding) for record in records for finding in record.findings},
     )
     return {"live": live, "report": _report(records)}
 

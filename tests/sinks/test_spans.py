@@ -89,7 +89,8 @@ def test_a_span_sampled_out_builds_no_attributes_and_still_counts(outputs, telem
 
 def test_half_a_surrogate_pair_does_not_spoil_the_batch(sinks, telemetry):
     half = "a\ud83d"
-    finding = replace(FULL.findings[0], evidence=half, topic=half, tool=half)
+    words = {"evidence": half, "template": half, "values": {"name": half}}
+    finding = replace(FULL.findings[0], **words, topic=half, tool=half)
     names = {"model": half, "response_model": half, "conversation_id": half}
     emit(
         sinks,

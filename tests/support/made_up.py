@@ -35,13 +35,14 @@ class Shouting(FindingKind[None]):
     code = "shouting"
     title = "The user shouts"
     raised_when = "The newest message is in capitals."
+    templates = {"capitals": "The newest message [has|had] {length:,} capital(s)."}
     fix = "Answer sooner."
     urgency = 900
 
-    def check(self, call, memory):
+    def check(self, call, memory, found):
         text = call.prompt.last().message.text
         if text.isupper():
-            yield Evidence(f"The newest message has {len(text)} capitals.")
+            found.append(Evidence("capitals", {"length": len(text)}))
 
 
 KIND = Shouting()

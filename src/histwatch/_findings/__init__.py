@@ -2,16 +2,19 @@
 
 import importlib
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from histwatch._discovery import modules_in
-from histwatch._findings._kind import Evidence, FindingKind, Need
+from histwatch._findings._kind import Evidence, FindingKind, Need, SizeAlarm, traits_of
+from histwatch._findings._wording import filled
 from histwatch._findings.cache_busting import MIN_CACHED_TOKENS
 from histwatch._findings.dropped_facts import DroppedFacts, facts_held
 from histwatch._measure.main_call import MainCall
-from histwatch._record import Finding
+from histwatch._record import CallRecord, Finding
 
 __all__ = [
     "KINDS",
@@ -21,8 +24,11 @@ __all__ = [
     "Need",
     "Remembered",
     "check_all",
+    "codes_with",
     "comes_first",
+    "evidence_of",
     "facts_in_prompt",
+    "in_words",
     "restored",
     "urgency",
 ]
@@ -66,26 +72,63 @@ def comes_first(code: str) -> bool:
     return urgency(code) < _WASTE_URGENCY
 
 
+def codes_with(alarm: SizeAlarm) -> list[str]:
+    return [code for code, kind in KINDS.items() if kind.size_alarm == alarm]
+
+
+def evidence_of(finding: Finding, stopped: bool = False) -> str:
+    """The evidence in words, and in the past tense if the problem has stopped.
+
+    If another release wrote the finding, and its template does not fit, it is told as it was recorded.
+    """
+    if finding.template is None or finding.values is None:
+        return finding.evidence
+    try:
+        return filled(KINDS[finding.code].templates[finding.template], finding.values, stopped)
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return finding.evidence
+
+
+def in_words(record: CallRecord) -> CallRecord:
+    """The record as it is written, with the evidence of each finding filled in."""
+    if not record.findings:
+        return record
+    findings = tuple([replace(finding, evidence=evidence_of(finding)) for finding in record.findings])
+    return replace(record, findings=findings)
+
+
 def check_all(call: MainCall, remembered: Remembered) -> tuple[tuple[Finding, ...], Remembered]:
     """The findings of a call, the most urgent first, and what to remember for the next call."""
     memories = {}
-    wasted = dict(remembered.wasted)
+    findings = []
     raised = remembered.raised
-    found: list[Finding] = []
-    for code, kind in KINDS.items():
-        memory = kind.remember(call, remembered.memories.get(code))
-        if memory:
+    wasted = remembered.wasted
+    for kind in _kinds_to_run(*traits_of(call), *remembered.memories):
+        code = kind.code
+        found: list[Evidence] = []
+        memory = kind.check(call, remembered.memories.get(code), found)
+        if memory is not None:
             memories[code] = memory
-        for evidence in kind.check(call, memory):
+
+        for evidence in found:
             problem = f"{code} {evidence.topic}" if evidence.topic else code
             if evidence.wasted_tokens is not None:
-                is_billed = call.reply.error is None
-                wasted[problem] = wasted.get(problem, 0) + (evidence.wasted_tokens if is_billed else 0)
+                billed = evidence.wasted_tokens if call.reply.error is None else 0
+                wasted = {**wasted, problem: wasted.get(problem, 0) + billed}
             is_first = code not in raised
             if is_first:
                 raised += (code,)
-            found.append(_finding(kind, evidence, is_first, wasted.get(problem)))
-    return tuple(found), Remembered(raised, memories, wasted)
+            findings.append(_finding(kind, evidence, is_first, wasted.get(problem)))
+
+    now = Remembered(raised, memories or NOTHING_REMEMBERED.memories, wasted)
+    return tuple(findings), remembered if now == remembered else now
+
+
+@lru_cache(maxsize=512)
+def _kinds_to_run(*traits_and_codes: str) -> list[FindingKind[Any]]:
+    """The kinds that look at one of these traits, or that have one of these codes."""
+    given = set(traits_and_codes)
+    return [kind for kind in KINDS.values() if kind.code in given or given.intersection(kind.looks_at)]
 
 
 def restored(plain: object) -> Remembered:
@@ -102,7 +145,7 @@ def restored(plain: object) -> Remembered:
 def _finding(kind: FindingKind[Any], evidence: Evidence, first: bool, wasted_so_far: int | None) -> Finding:
     return Finding(
         code=kind.code,
-        evidence=evidence.text,
+        evidence="",
         fix=evidence.fix or kind.fix,
         first=first,
         topic=evidence.topic,
@@ -110,6 +153,8 @@ def _finding(kind: FindingKind[Any], evidence: Evidence, first: bool, wasted_so_
         tool=evidence.tool,
         wasted_tokens=evidence.wasted_tokens,
         wasted_so_far=wasted_so_far,
+        template=evidence.template,
+        values=evidence.values,
     )
 
 

@@ -6,9 +6,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from histwatch._findings._attached import Attached, attached_to
+from msgspec import Struct
+
 from histwatch._follow.snapshot import MessageSnapshot, count_runs
-from histwatch._prompt.message import CONTEXT, REPLY, RESULT, SYSTEM, USER, english_length
+from histwatch._prompt.message import (
+    CONTEXT,
+    REPLY,
+    RESULT,
+    SYSTEM,
+    USER,
+    ParsedMessage,
+    english_length,
+    text_outside,
+)
 from histwatch._prompt.prompt import Prompt
 from histwatch._prompt.repeated_block import heading_of
 
@@ -21,14 +31,24 @@ MIN_BLOCK_TOKENS = 40  # of a block that is known only by its form
 _LEAD_IN = re.compile(r"[^\n:：\d]{1,80}[:：]")  # with digits, it may be the time of a person's message
 _MIN_LEAD_IN_CHARS = 24  # a shorter one may be a speaker's name
 
+# A block that the app attaches to the user's own words.
+_MIN_BLOCK_CHARS = 160  # less may be a time or a sender, which belongs to the turn
+_MIN_LETTERS = 12  # fewer may be a speaker's name or a weekday, before the user's own words in a tag
+_MAX_MESSAGE_CHARS = 50_000
+_MAX_TAGS = 16
+
+_OPENING_TAG = re.compile(r"<([^\W\d][\w-]{0,40})(?: [^<>\n]{0,200})?>")
+# A heading that opens a paragraph. Not one that ends with a colon, because people write those too.
+_HEADING = re.compile(r"(?:\A|\n\n)(#{1,4} [^\n]{1,80}|【[^\n】]{1,40}】|\[[^\n\]]{1,80}\])[:：]?\n")
+_NOT_LETTERS = re.compile(r"[\W\d]+")
+
 Messages = Sequence[MessageSnapshot]
 _Places = list[int]
 
 
-@dataclass(frozen=True, slots=True)
-class Pile:
-    topic: str
-    subject: str  # of the sentence that tells of it
+class Pile(Struct, frozen=True, array_like=True, gc=False):
+    of: str  # what piles up; it is the name of a template too
+    topic: str  # the same, with a number from the second such pile on
     copies: int
     tokens: int
     newest_tokens: int
@@ -36,27 +56,36 @@ class Pile:
     tool: str | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Attached:
+    """A block beside the user's own words, under a tag or a heading that we do not know."""
+
+    label: str
+    text: str
+    words: str  # the letters of the rest of the message; empty if there are few
+
+
 def piles_in(messages: Messages, prompt: Prompt) -> list[Pile]:
     """Each share of a message is in one pile at most."""
     piles = []
     taken: set[int] = set()
-    for part, topic, subject, least in _PARTS:
+    for part, topic, least in _PARTS:
         places = [place for place, message in enumerate(messages) if _share(message, part)]
         if len(places) >= least and count_runs(REPLY, messages[places[0] : places[-1]]) >= least - 1:
             sizes = [_share(messages[place], part) for place in places]
-            piles.append(Pile(topic, subject, len(places), sum(sizes), sizes[-1], places[0]))
+            piles.append(Pile(topic, topic, len(places), sum(sizes), sizes[-1], places[0]))
             taken.update(places)
 
     numbers: defaultdict[str, int] = defaultdict(int)
     for find in (_equal_blocks, _headed_blocks, _system_messages):
-        for topic, subject, places in find(messages, prompt, taken):
+        for topic, places in find(messages, prompt, taken):
             taken.update(places)
             numbers[topic] += 1
             sizes = [messages[place].counts.tokens for place in places]
             piles.append(
                 Pile(
+                    of=topic,
                     topic=topic if numbers[topic] == 1 else f"{topic} {numbers[topic]}",
-                    subject=subject,
                     copies=len(places),
                     tokens=sum(sizes),
                     newest_tokens=sizes[-1],
@@ -81,9 +110,9 @@ def is_plain_reply(message: MessageSnapshot) -> bool:
 
 
 _PARTS = (
-    ("memory", "memory", "The memory block", MIN_APP_COPIES),
-    ("state", "state", "A state block", MIN_APP_COPIES),
-    ("retrieval", "documents", "A block of documents", MIN_OTHER_COPIES),
+    ("memory", "memory", MIN_APP_COPIES),
+    ("state", "state", MIN_APP_COPIES),
+    ("retrieval", "documents", MIN_OTHER_COPIES),
 )
 
 
@@ -91,7 +120,7 @@ def _share(message: MessageSnapshot, part: str) -> int:
     return 0 if message.kind == RESULT else getattr(message.counts, part)
 
 
-def _equal_blocks(messages: Messages, prompt: Prompt, taken: set[int]) -> Iterator[tuple[str, str, _Places]]:
+def _equal_blocks(messages: Messages, prompt: Prompt, taken: set[int]) -> Iterator[tuple[str, _Places]]:
     by_block: defaultdict[int, _Places] = defaultdict(list)
     for place, message in enumerate(messages):
         if message.block and place not in taken:
@@ -99,14 +128,14 @@ def _equal_blocks(messages: Messages, prompt: Prompt, taken: set[int]) -> Iterat
     for places in by_block.values():
         kind = messages[places[0]].kind
         if kind == SYSTEM and len(places) >= MIN_APP_COPIES:
-            yield "system message", "One system message", places
+            yield "system message", places
         elif kind == RESULT and len(places) >= MIN_OTHER_COPIES:
-            yield "tool result", "The same tool result", places
+            yield "tool result", places
         elif kind in (USER, CONTEXT) and len(places) >= MIN_OTHER_COPIES:
-            yield "user message", "A user message with mostly the same text", places
+            yield "user message", places
 
 
-def _headed_blocks(messages: Messages, prompt: Prompt, taken: set[int]) -> Iterator[tuple[str, str, _Places]]:
+def _headed_blocks(messages: Messages, prompt: Prompt, taken: set[int]) -> Iterator[tuple[str, _Places]]:
     """Blocks under one heading that stand beside the user's own message, or beside the model's own reply."""
     by_title: defaultdict[tuple[bool, str], _Places] = defaultdict(list)
     for place, message in enumerate(messages):
@@ -126,9 +155,9 @@ def _headed_blocks(messages: Messages, prompt: Prompt, taken: set[int]) -> Itera
         if len(places) < MIN_OTHER_COPIES or count_runs(REPLY, messages[places[0] : places[-1]]) <= 1:
             continue
         if is_reply:
-            yield "assistant block", "An assistant message under the same heading", places
+            yield "assistant block", places
         else:
-            yield "user block", "A user message under the same heading", places
+            yield "user block", places
 
 
 def _is_a_speaker(prompt: Prompt, place: int, beside: _Places) -> bool:
@@ -153,13 +182,10 @@ def _attached_piles(messages: Messages, prompt: Prompt, taken: set[int]) -> list
     if turns < MIN_OTHER_COPIES or len(blocks) < _MIN_SHARE_OF_TURNS * turns:
         return []
     sizes = [prompt.counter.text(attached.text) for attached in blocks.values()]
-    subject = "A block that is attached to the user's words"
-    return [Pile("attached block", subject, len(sizes), sum(sizes), sizes[-1], first)]
+    return [Pile("attached block", "attached block", len(sizes), sum(sizes), sizes[-1], first)]
 
 
-def _system_messages(
-    messages: Messages, prompt: Prompt, taken: set[int]
-) -> Iterator[tuple[str, str, _Places]]:
+def _system_messages(messages: Messages, prompt: Prompt, taken: set[int]) -> Iterator[tuple[str, _Places]]:
     """System messages that differ, of which the app adds one on nearly every turn."""
     places = [place for place, each in enumerate(messages) if each.kind == SYSTEM and place not in taken]
     if len(places) <= MIN_OTHER_COPIES:
@@ -168,4 +194,51 @@ def _system_messages(
     occasions = 1 + sum(count_runs(REPLY, messages[start:end]) > 0 for start, end in pairwise(recent))
     turns = count_runs(USER, messages[recent[0] : recent[-1]]) + 1
     if occasions > MIN_OTHER_COPIES and occasions >= _MIN_SHARE_OF_TURNS * turns:
-        yield "system messages", "A system message, with new text each time,", places
+        yield "system messages", places
+
+
+def attached_to(parsed: ParsedMessage) -> Attached | None:
+    text = parsed.message.text
+    if len(text) > _MAX_MESSAGE_CHARS or "```" in text:  # tags and headings in pasted code are the user's
+        return None
+    text = text_outside(text, parsed.sections)
+    found = _tagged(text) if "</" in text else _headed(text)
+    if found is None:
+        return None
+    label, block, rest = found
+    if english_length(block) < max(_MIN_BLOCK_CHARS, english_length(rest)):
+        return None
+    words = _NOT_LETTERS.sub("", rest)
+    if not words:
+        return None
+    return Attached(label, block, words if english_length(words) >= _MIN_LETTERS else "")
+
+
+def _tagged(text: str) -> tuple[str, str, str] | None:
+    """The largest element's tag and text, and what stands outside all elements."""
+    elements: list[tuple[str, str]] = []
+    outside = []
+    start = 0
+    while len(elements) < _MAX_TAGS and (opening := _OPENING_TAG.search(text, start)):
+        closing = f"</{opening[1]}>"
+        end = text.find(closing, opening.end())
+        if end < 0:
+            return None
+        outside.append(text[start : opening.start()])
+        start = end + len(closing)
+        elements.append((opening[1], text[opening.start() : start]))
+    if not elements:
+        return None
+    tag, block = max(elements, key=lambda element: len(element[1]))
+    return tag, block, "".join(outside) + text[start:]
+
+
+def _headed(text: str) -> tuple[str, str, str] | None:
+    """The block follows the user's words, or it comes first and their words are the last paragraph."""
+    heading = _HEADING.search(text) if "\n\n" in text else None
+    if heading is None:
+        return None
+    if heading.start():
+        return heading[1], text[heading.start() :], text[: heading.start()]
+    block, _, rest = text.rpartition("\n\n")
+    return None if _HEADING.match(rest) else (heading[1], block, rest)

@@ -1,9 +1,9 @@
 """A tool call lacks its result, a result its call, or a message stands between them. Providers refuse it."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from histwatch._findings._kind import Evidence, FindingKind
+from histwatch._findings._kind import Evidence, FindingKind, Values
 from histwatch._follow.snapshot import MessageSnapshot
 from histwatch._measure.main_call import MainCall
 from histwatch._measure.size.largest import number_of
@@ -14,29 +14,34 @@ from histwatch._prompt.tool_pairs import Called, Pairs, pair_calls
 _HOLD_BACK = "While a tool runs, hold new messages back. Add them after its result."
 
 
-class BrokenToolPair(FindingKind[Evidence]):
+class BrokenToolPair(FindingKind[bool]):
     code = "broken_tool_pair"
-    title = "A tool call and its result were parted"
+    title = "A tool call has no result, or a result has no call"
+    past_title = "A tool call had no result, or a result had no call"
     raised_when = (
         "A tool result lacks its call, a call lacks its result, or another message stands between them in "
         "an API that refuses that."
     )
+    templates = {
+        "no call": "Message {position} [is|was] a tool result that [has|had] no call.",
+        "no result": "Message {position} [is|was] a tool call< ({tool})> that [has|had] no result.",
+        "parted": "Message {position} [stands|stood] between a tool call< ({tool})> and its result.",
+    }
     fix = "Cut the history between turns. After an interrupted run, answer its tool calls or remove them."
     urgency = 110
+    looks_at = ("tools used",)
 
-    def remember(self, call: MainCall, memory: Evidence | None) -> Evidence | None:
-        """The first broken pair. The messages are read only if their counts show that there may be one."""
+    def check(self, call: MainCall, memory: bool | None, found: list[Evidence]) -> bool | None:
+        """It remembers that a pair is broken. The messages are read only if there may be one."""
         counts = call.snapshot.counts
         if not counts.tool_blocks or call.provider_holds_history:
             return None
         changed = call.diff.whole or call.diff.added
-        if memory or counts.pairing or _may_be_parted(call, changed):
-            return _first_broken_pair(call)
+        may_be_broken = memory or counts.pairing or _may_be_parted(call, changed)
+        if may_be_broken and (evidence := _first_broken_pair(call)):
+            found.append(evidence)
+            return True
         return None
-
-    def check(self, call: MainCall, memory: Evidence | None) -> Iterator[Evidence]:
-        if memory:
-            yield memory
 
 
 def _may_be_parted(call: MainCall, messages: Sequence[MessageSnapshot]) -> bool:
@@ -65,13 +70,12 @@ def _first_broken_pair(call: MainCall) -> Evidence | None:
         return parted
     if pairs.never_called:
         number = number_of(prompt, end)
-        return Evidence(f"Message {number} is a tool result that has no call.", position=number)
+        return Evidence("no call", {"position": number}, position=number)
     if not pairs.unanswered:
         return None
     number = number_of(prompt, pairs.unanswered[0].position)
     tool = _tool_name(call, pairs.unanswered[0])
-    named = f" ({tool})" if tool else ""
-    return Evidence(f"Message {number} is a tool call{named} that has no result.", position=number, tool=tool)
+    return Evidence("no result", {"position": number, "tool": tool}, position=number, tool=tool)
 
 
 def _first_parted(call: MainCall, messages: Sequence[Message], pairs: Pairs) -> Evidence | None:
@@ -91,9 +95,8 @@ def _first_parted(call: MainCall, messages: Sequence[Message], pairs: Pairs) -> 
         if parting[following] < result < len(messages):
             number = number_of(call.prompt, parting[following])
             tool = _tool_name(call, called)
-            named = f" ({tool})" if tool else ""
-            text = f"Message {number} stands between a tool call{named} and its result."
-            return Evidence(text, position=number, tool=tool, fix=_HOLD_BACK)
+            values: Values = {"position": number, "tool": tool}
+            return Evidence("parted", values, position=number, tool=tool, fix=_HOLD_BACK)
     return None
 
 

@@ -1,9 +1,8 @@
 """Providers cache an exact start of the prompt, so all that follows an early edit is billed in full."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from msgspec import Struct
 
-from histwatch._findings._kind import Evidence, FindingKind
+from histwatch._findings._kind import Evidence, FindingKind, Values
 from histwatch._follow.last_call import LastCall
 from histwatch._measure.main_call import MainCall
 from histwatch._measure.size.largest import number_of
@@ -13,23 +12,38 @@ _MIN_CALLS = 3
 
 _SAME_TOOLS = "Send the same tools in the same order on every call, for example sorted by name."
 _MARK_NEWEST = "Put a cache marker on the newest message too, and move it on with each call."
+_EFFECT = (
+    " on {calls} calls in a row, "
+    "so {tokens:,} tokens of this call could not be read from the provider's cache."
+)
 
 
-@dataclass(slots=True)
-class _Misses:
-    calls: int = 0  # in a row; a tool loop between two of them does not end the row
-    newest: Evidence | None = None  # of this call. Its text is only the cause
+class _Miss(Struct):
+    """Why tokens that were sent before could not be read from the cache."""
+
+    cause: str  # the name of a template
+    resent_tokens: int
+    position: int | None = None
+    fix: str | None = None
 
 
-class CacheBusting(FindingKind[_Misses]):
+class CacheBusting(FindingKind[int]):
     code = "cache_busting"
     title = "The provider's cache cannot be used"
+    past_title = "The provider's cache could not be used"
     raised_when = (
         "On three calls in a row, over 1,024 repeated tokens follow an edit or the last cache marker, and "
         "the provider does not report them as cached. Typical causes are a clock at the top of the system "
         "prompt, tools that change order, a window that slides on every call, and a marker on the system "
         "prompt alone."
     )
+    templates = {
+        "tool order": "The order of the tools changed" + _EFFECT,
+        "tools": "The tools changed" + _EFFECT,
+        "system prompt": "The system prompt changed" + _EFFECT,
+        "messages": "Older messages changed" + _EFFECT,
+        "no marker": "The history had no cache marker" + _EFFECT,
+    }
     fix = (
         "Put what changes at the end of the prompt. When you trim, remove a lot at once, so that you trim"
         " less often."
@@ -37,62 +51,51 @@ class CacheBusting(FindingKind[_Misses]):
     urgency = 510
     shown_by = "calls in a row"
     loses_cache = True
+    looks_at = ("edit", "new system prompt", "tools offered", "cache markers")
 
-    def remember(self, call: MainCall, memory: _Misses | None) -> _Misses | None:
-        if miss := _miss(call):
-            return _Misses((memory.calls if memory else 0) + 1, miss)
-        if memory is None or call.position.new_turns:
-            return None
-        return _Misses(memory.calls)
+    def check(self, call: MainCall, memory: int | None, found: list[Evidence]) -> int | None:
+        """It remembers the misses in a row. A tool loop between two of them does not end the row."""
+        not_cached = call.size.total - (call.reply.cached_tokens or 0)
+        miss = _miss(call, call.before) if call.before and not_cached > MIN_CACHED_TOKENS else None
+        if miss is None or miss.resent_tokens <= MIN_CACHED_TOKENS:
+            return None if call.position.new_turns else memory
 
-    def check(self, call: MainCall, memory: _Misses | None) -> Iterator[Evidence]:
-        if memory is None or memory.newest is None or memory.calls < _MIN_CALLS:
-            return
-        miss = memory.newest
-        text = (
-            f"{miss.text} on {memory.calls} calls in a row, "
-            f"so {miss.wasted_tokens:,} tokens of this call could not be read from the provider's cache."
-        )
-        yield replace(miss, text=text)
-
-
-def _miss(call: MainCall) -> Evidence | None:
-    """Why tokens that were sent before could not be read from the cache, if there are enough of them."""
-    not_cached = call.size.total - (call.reply.cached_tokens or 0)
-    if call.before is None or not_cached <= MIN_CACHED_TOKENS:
-        return None
-    miss = _cause(call, call.before)
-    if miss is None or (miss.wasted_tokens or 0) <= MIN_CACHED_TOKENS:
-        return None
-    return replace(miss, wasted_tokens=min(miss.wasted_tokens or 0, not_cached))
+        calls = (memory or 0) + 1
+        if calls >= _MIN_CALLS:
+            tokens = min(miss.resent_tokens, not_cached)
+            values: Values = {"calls": calls, "tokens": tokens}
+            found.append(
+                Evidence(miss.cause, values, position=miss.position, wasted_tokens=tokens, fix=miss.fix)
+            )
+        return calls
 
 
-def _cause(call: MainCall, before: LastCall) -> Evidence | None:
-    """The earliest one in the prompt: the tools come first, then the system prompt, then the messages."""
+def _miss(call: MainCall, before: LastCall) -> _Miss | None:
+    """The earliest cause in the prompt: the tools come first, then the system prompt, then the messages."""
     added = sum([message.counts.tokens for message in call.diff.added])
     resent_messages = call.size.server or call.snapshot.counts.tokens - added
 
     tools = call.size.tool_names
     if tools != before.size.tool_names and not call.system_diff.replaced:
         is_reordered = sorted(tools) == sorted(before.size.tool_names)
-        cause = "The order of the tools changed" if is_reordered else "The tools changed"
+        cause = "tool order" if is_reordered else "tools"
         resent = min(call.size.total - added, before.size.total)
-        return Evidence(cause, wasted_tokens=resent, fix=_SAME_TOOLS)
+        return _Miss(cause, resent, fix=_SAME_TOOLS)
 
     if call.system_changed and not call.provider_holds_history:
         resent = call.system_diff.uncached_tokens + resent_messages
-        return Evidence("The system prompt changed", position=1, wasted_tokens=resent)
+        return _Miss("system prompt", resent, position=1)
 
     if call.diff.uncached_tokens > MIN_CACHED_TOKENS:
         position = _first_edit(call, before)
-        return Evidence("Older messages changed", position=position, wasted_tokens=call.diff.uncached_tokens)
+        return _Miss("messages", call.diff.uncached_tokens, position)
 
     request = call.prompt.request
     marked = request.cache_marked_items
     if request.cache_needs_marker and marked is not None and 2 * marked < before.snapshot.length:
         after_marker = call.snapshot.last(call.snapshot.length - marked)
         resent = sum([message.counts.tokens for message in after_marker]) - added
-        return Evidence("The history had no cache marker", wasted_tokens=resent, fix=_MARK_NEWEST)
+        return _Miss("no marker", resent, fix=_MARK_NEWEST)
     return None
 
 

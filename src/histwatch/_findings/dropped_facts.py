@@ -1,10 +1,11 @@
 """Details that the user gave, or facts that the app declared, are no longer in the prompt."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from itertools import chain, islice
 
-from histwatch._findings._kind import Evidence, FindingKind, counted, this_turn
+from msgspec import Struct
+
+from histwatch._findings._kind import Evidence, FindingKind
 from histwatch._hashing import value_hash
 from histwatch._measure.main_call import MainCall
 from histwatch._model import Message
@@ -15,17 +16,14 @@ _MAX_DETAILS = 16
 _MAX_MESSAGE_CHARS = 2_000  # a longer message is a pasted document, and not something that the user tells
 
 
-@dataclass(slots=True)
-class _Followed:
+class _Followed(Struct, frozen=True, array_like=True, gc=False):
     """A holder is the fingerprint of a message that holds the detail or the fact."""
 
-    details: Mapping[int, int] = field(default_factory=dict)  # by the detail's hash
-    facts: Mapping[int, int | None] = field(default_factory=dict)  # by a hash of the name and the text
-    lost_details: int = 0  # at this call
-    lost_facts: tuple[str, ...] = ()  # their names
+    details: dict[int, int]  # by the detail's hash
+    facts: dict[int, int | None]  # by a hash of the name and the text
 
 
-_NOTHING = _Followed()
+_NOTHING = _Followed({}, {})
 
 
 class DroppedFacts(FindingKind[_Followed]):
@@ -37,38 +35,39 @@ class DroppedFacts(FindingKind[_Followed]):
         "longer anywhere in the prompt. Dates and amounts are not followed. "
         "histwatch follows the first 16 such details, and keeps only their hashes."
     )
+    templates = {
+        "declared": "The declared fact {name!r} left the prompt at {when}.",
+        "details": (
+            "{When} removed {details:,} detail(s) that the user gave, such as an order number or an address. "
+            "The model can no longer see what was removed."
+        ),
+    }
     fix = "Keep important details in state, or have the summary repeat them exactly."
     urgency = 240
     needs = ("facts",)
     shown_by = "an event"
 
-    def remember(self, call: MainCall, memory: _Followed | None) -> _Followed | None:
+    def check(self, call: MainCall, memory: _Followed | None, found: list[Evidence]) -> _Followed | None:
         if call.provider_holds_history:
             return None
         before = memory if memory and call.position.index != 1 else _NOTHING
         has_lost_messages = bool(call.cut or call.diff.removed)
         if has_lost_messages and _has_hidden_summary(call):
             before = _NOTHING
+        turn = call.position.turn
+
+        facts = _NOTHING.facts
+        if call.scope.facts:
+            facts, lost_names = _follow_facts(call.scope.facts, before.facts, call)
+            found += [Evidence("declared", {"name": name, "turn": turn}, topic=name) for name in lost_names]
 
         details = before.details
         if details and has_lost_messages:
             details = _still_in_prompt(details, call)
-        now = _Followed(_with_new_details(details, call), lost_details=len(before.details) - len(details))
-        if call.scope.facts:
-            now.facts, now.lost_facts = _follow_facts(call.scope.facts, before.facts, call)
-        return now if now.details or now.facts or now.lost_details else None
-
-    def check(self, call: MainCall, memory: _Followed | None) -> Iterator[Evidence]:
-        if memory is None:
-            return
-        for name in memory.lost_facts:
-            yield Evidence(f"The declared fact {name!r} left the prompt at {this_turn(call)}.", topic=name)
-        if memory.lost_details:
-            yield Evidence(
-                f"{this_turn(call).capitalize()} removed {counted(memory.lost_details, 'detail')} that the "
-                "user gave, such as an order number or an address. The model can no longer see what was "
-                "removed."
-            )
+        if lost := len(before.details) - len(details):
+            found.append(Evidence("details", {"details": lost, "turn": turn}))
+        details = _with_new_details(details, call)
+        return _Followed(details, facts) if details or facts else None
 
 
 def facts_held(declared: Mapping[str, str], followed: _Followed | None) -> dict[str, int]:
@@ -83,7 +82,7 @@ def _has_hidden_summary(call: MainCall) -> bool:
     return any(message.is_compaction and message.opaque for _, message in _all_messages(call))
 
 
-def _with_new_details(holders: Mapping[int, int], call: MainCall) -> Mapping[int, int]:
+def _with_new_details(holders: dict[int, int], call: MainCall) -> dict[int, int]:
     added = call.diff.added
     for position, message in enumerate(added, len(call.prompt.items) - len(added)):
         if message.kind != USER or len(holders) >= _MAX_DETAILS:
@@ -96,7 +95,7 @@ def _with_new_details(holders: Mapping[int, int], call: MainCall) -> Mapping[int
     return holders
 
 
-def _still_in_prompt(holders: Mapping[int, int], call: MainCall) -> Mapping[int, int]:
+def _still_in_prompt(holders: dict[int, int], call: MainCall) -> dict[int, int]:
     """The details whose message is still there, and those that another message, such as a summary, holds."""
     present = _holders_present(call)
     kept = {detail: holder for detail, holder in holders.items() if holder in present}
@@ -110,8 +109,8 @@ def _still_in_prompt(holders: Mapping[int, int], call: MainCall) -> Mapping[int,
 
 
 def _follow_facts(
-    declared: Mapping[str, str], before: Mapping[int, int | None], call: MainCall
-) -> tuple[dict[int, int | None], tuple[str, ...]]:
+    declared: Mapping[str, str], before: dict[int, int | None], call: MainCall
+) -> tuple[dict[int, int | None], list[str]]:
     """Each fact's holder, and the names of those that have just left. Only what is new is searched."""
     is_edited = call.diff.whole is not None or call.system_changed
     present = _holders_present(call) if is_edited else None
@@ -128,7 +127,7 @@ def _follow_facts(
             if holder is None:
                 lost.append(name)
         holders[key] = holder
-    return holders, tuple(lost)
+    return holders, lost
 
 
 def _holder_of(text: str, messages: Iterable[tuple[int, Message]]) -> int | None:

@@ -1,10 +1,10 @@
 """Two places add the same history to the prompt."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
 
-from histwatch._findings._echoes import Echo, echo_in
-from histwatch._findings._kind import Evidence, FindingKind, counted
+from msgspec import Struct
+
+from histwatch._findings._kind import Evidence, FindingKind, Values
 from histwatch._follow.duplicates import (
     Copies,
     copies_in,
@@ -14,28 +14,41 @@ from histwatch._follow.duplicates import (
 )
 from histwatch._follow.last_call import LastCall
 from histwatch._follow.quotes import is_held, phrases_in_system_prompt
-from histwatch._follow.snapshot import count_runs, dialogue_of
+from histwatch._follow.snapshot import MessageSnapshot, count_runs, dialogue_of
 from histwatch._measure.main_call import MainCall
 from histwatch._measure.size.largest import number_of
-from histwatch._prompt.message import DIALOGUE, REPLY, USER, is_call_id
+from histwatch._prompt.message import DIALOGUE, REPLY, USER, ParsedMessage, english_length, is_call_id
+from histwatch._prompt.prompt import Prompt
 
 _MIN_ECHOED_TURNS = 3  # one is a double click
+_MIN_ECHO_CHARS = 16  # people do say "no no" and "好的好的"
+_MAX_LABEL_CHARS = 80  # of a time or a speaker's name, before one of the copies
 _MIN_DOUBLED_CALLS = 2
 _MIN_QUOTED_REPLIES = 2
 _ONLY_NEW = "The provider already has the history. Send only the new messages, or stop naming its last reply."
 
 
-@dataclass(slots=True)
-class _Seen:
-    copies: Copies | None
+class _Seen(Struct, frozen=True, array_like=True, gc=False):
+    has_copies: bool
     opening: Copies | None  # of the first messages, which the app has put in front again
     echoed_turns: int  # in a row, whose newest message was sent twice
-    echo: Echo | None  # in this call
+
+
+_NOTHING = _Seen(has_copies=False, opening=None, echoed_turns=0)
+
+
+class _Echo(Struct):
+    """The newest user message or the last reply, sent twice."""
+
+    template: str
+    position: int
+    tokens: int  # of the copy
 
 
 class DuplicatedHistory(FindingKind[_Seen]):
     code = "duplicated_history"
     title = "History is sent twice"
+    past_title = "History was sent twice"
     raised_when = (
         "A quarter of the turns, or two in a row, are in the prompt twice; the first messages are put in "
         "front again; two replies, two tool results, two tool calls with their results or three user "
@@ -43,41 +56,65 @@ class DuplicatedHistory(FindingKind[_Seen]):
         "row; the newest message or the system prompt quotes replies that are also in the history; or a "
         "request resends history that the provider holds."
     )
+    templates = {
+        "copies": (
+            "The prompt [has|had] a second copy of {copies:,} {of}(s) ({tokens:,} tokens). "
+            "The first copy [is|was] message {position}."
+        ),
+        "newest twice": "The newest message was sent twice on {turns} turns in a row.",
+        "reply twice": "The last reply was sent twice on {turns} turns in a row.",
+        "held": (
+            "The request [has|had] {messages:,} message(s) ({tokens:,} tokens) "
+            "that the provider [holds|held] too."
+        ),
+        "quoted": (
+            "The newest message ({tokens:,} tokens) [quotes|quoted] {replies} or more replies "
+            "that [are|were] also in the history."
+        ),
+        "in system prompt": (
+            "The system prompt ({tokens:,} tokens) [quotes|quoted] the newest replies, "
+            "which [are|were] also in the history."
+        ),
+    }
     fix = "Add the history in one place only: your code or the framework, not both."
     urgency = 300
 
-    def remember(self, call: MainCall, memory: _Seen | None) -> _Seen | None:
+    def check(self, call: MainCall, memory: _Seen | None, found: list[Evidence]) -> _Seen | None:
+        before = memory or _NOTHING
         copies = None
-        if (memory and memory.copies) or may_have_copies(call.diff.added, call.diff.whole):
+        if before.has_copies or may_have_copies(call.diff.added, call.diff.whole):
             copies = copies_in(call.diff.whole or call.snapshot.messages())
-            copies = copies or _tool_work_twice(call, is_known=bool(memory and memory.copies))
-        echoed = memory.echoed_turns if memory else 0
-        echo = echo_in(call.prompt) if echoed or call.position.new_turns else None
+            copies = copies or _tool_work_twice(call, is_known=before.has_copies)
+        opening = before.opening
+        if call.diff.whole is not None:
+            opening = _opening_in_front_again(call, call.diff.whole, opening)
+        echoed = before.echoed_turns
+        echo = _echo_in(call.prompt) if echoed or call.position.new_turns else None
         if call.position.new_turns:
             echoed = echoed + 1 if echo else 0
-        opening = _opening_in_front_again(call, memory.opening if memory else None)
-        return _Seen(copies, opening, echoed, echo) if copies or opening or echoed else None
 
-    def check(self, call: MainCall, memory: _Seen | None) -> Iterator[Evidence]:
-        evidence = _in_prompt(call, memory) if memory else None
-        if evidence is None and call.before:
-            evidence = (
-                _held_by_provider(call, call.before) or _quoted(call) or _in_system_prompt(call, call.before)
+        if shown := copies or opening:
+            evidence: Evidence | None = _copied(call, shown)
+        elif echo and echoed >= _MIN_ECHOED_TURNS:
+            position = number_of(call.prompt, echo.position)
+            evidence = Evidence(
+                echo.template, {"turns": echoed}, position=position, wasted_tokens=echo.tokens
             )
-        if evidence is None:
-            return
-        if evidence.fix is None and call.scope.owner:
-            evidence.fix = (
-                f"{self.fix} If {call.scope.owner} keeps the history, give it only the new message."
-            )
-        yield evidence
+        else:
+            evidence = _in_another_form(call)
+        if evidence:
+            if evidence.fix is None and call.scope.owner:
+                evidence.fix = (
+                    f"{self.fix} If {call.scope.owner} keeps the history, give it only the new message."
+                )
+            found.append(evidence)
+        return _Seen(copies is not None, opening, echoed) if copies or opening or echoed else None
 
 
-def _opening_in_front_again(call: MainCall, known: Copies | None) -> Copies | None:
+def _opening_in_front_again(
+    call: MainCall, messages: Sequence[MessageSnapshot], known: Copies | None
+) -> Copies | None:
     """One copy is enough here, because a user cannot add a message at the start of the history."""
-    messages = call.diff.whole
-    if messages is None:
-        return known
     if call.before is None or call.provider_holds_history:
         return None
     end = len(messages) - len(call.diff.added)
@@ -89,22 +126,48 @@ def _opening_in_front_again(call: MainCall, known: Copies | None) -> Copies | No
     return Copies("message", length, sum(message.counts.tokens for message in messages[:length]), length)
 
 
-def _in_prompt(call: MainCall, seen: _Seen) -> Evidence | None:
-    if copies := seen.copies or seen.opening:
-        number = number_of(call.prompt, copies.first)
-        return Evidence(
-            f"The prompt has a second copy of {counted(copies.count, copies.of)} ({copies.tokens:,} tokens). "
-            f"The first copy is message {number}.",
-            position=number,
-            wasted_tokens=copies.tokens,
-        )
-    if seen.echoed_turns < _MIN_ECHOED_TURNS or seen.echo is None:
+def _copied(call: MainCall, copies: Copies) -> Evidence:
+    number = number_of(call.prompt, copies.first)
+    values: Values = {"copies": copies.count, "of": copies.of, "tokens": copies.tokens, "position": number}
+    return Evidence("copies", values, position=number, wasted_tokens=copies.tokens)
+
+
+def _echo_in(prompt: Prompt) -> _Echo | None:
+    later = None  # the position of the user message after this one
+    for position in reversed(range(len(prompt.items))):
+        parsed = prompt.at(position)
+        if parsed.kind not in (USER, REPLY):
+            continue
+        if half := _doubled_half(parsed.message.text):
+            template = "newest twice" if parsed.kind == USER else "reply twice"
+            return _Echo(template, position, prompt.counter.text(half))
+        if parsed.kind == REPLY:
+            break
+        if not parsed.message.text:
+            continue
+        if later is not None:
+            if not _say_the_same(parsed, prompt.at(later)):
+                break
+            return _Echo("newest twice", later, prompt.counter.message(prompt.at(later).message))
+        later = position
+    return None
+
+
+def _doubled_half(text: str) -> str | None:
+    """Clients join two messages of one role into one."""
+    middle = len(text) // 2
+    if text[:4] not in text[middle : middle + 6]:  # this spares most texts a copy
         return None
-    return Evidence(
-        f"{seen.echo.subject} was sent twice on {seen.echoed_turns} turns in a row.",
-        position=number_of(call.prompt, seen.echo.position),
-        wasted_tokens=seen.echo.tokens,
-    )
+    half = text[:middle].strip()
+    return half if half == text[middle:].strip() and english_length(half) >= _MIN_ECHO_CHARS else None
+
+
+def _say_the_same(first: ParsedMessage, second: ParsedMessage) -> bool:
+    if first.key == second.key:
+        return True
+    bare, labelled = sorted((first.message.text, second.message.text), key=len)
+    has_short_label = len(labelled) - len(bare) <= _MAX_LABEL_CHARS
+    return has_short_label and english_length(bare) >= _MIN_ECHO_CHARS and labelled.endswith(bare)
 
 
 def _tool_work_twice(call: MainCall, is_known: bool) -> Copies | None:
@@ -118,6 +181,20 @@ def _tool_work_twice(call: MainCall, is_known: bool) -> Copies | None:
         return None
     tokens = sum(messages[place].counts.tokens for place in places)
     return Copies("tool message", len(places), tokens, places[0])
+
+
+def _in_another_form(call: MainCall) -> Evidence | None:
+    """The other copy is with the provider, in the newest message or in the system prompt."""
+    if call.before is None:
+        return None
+    if call.provider_holds_history:
+        return _held_by_provider(call, call.before)
+    if call.diff.removed:
+        return None
+    # A user may quote one reply. Several, in a prompt that still has its history, come from the app.
+    if call.quoted.count >= _MIN_QUOTED_REPLIES and call.diff.related:
+        return _quoted(call)
+    return _in_system_prompt(call, call.before) if call.system_changed else None
 
 
 def _held_by_provider(call: MainCall, before: LastCall) -> Evidence | None:
@@ -134,23 +211,19 @@ def _held_by_provider(call: MainCall, before: LastCall) -> Evidence | None:
         return None
     tokens = sum(message.counts.tokens for message in again)
     return Evidence(
-        f"The request has {counted(len(again), 'message')} ({tokens:,} tokens) that the provider holds too.",
+        "held",
+        {"messages": len(again), "tokens": tokens},
         position=number_of(call.prompt, 0),
         wasted_tokens=tokens,
         fix=_ONLY_NEW,
     )
 
 
-def _quoted(call: MainCall) -> Evidence | None:
-    """A user may quote one reply. Several, in a prompt that still has its history, come from the app."""
-    if call.quoted.count < _MIN_QUOTED_REPLIES or call.provider_holds_history:
-        return None
-    if not call.diff.related or call.diff.removed:
-        return None
+def _quoted(call: MainCall) -> Evidence:
     tokens = call.size.parts.current
     return Evidence(
-        f"The newest message ({tokens:,} tokens) quotes {call.quoted.count} or more "
-        "replies that are also in the history.",
+        "quoted",
+        {"tokens": tokens, "replies": call.quoted.count},
         position=number_of(call.prompt, len(call.prompt.items) - 1),
         wasted_tokens=max(tokens - call.prompt.counter.text(call.quoted.text_after), 0),
     )
@@ -158,8 +231,6 @@ def _quoted(call: MainCall) -> Evidence | None:
 
 def _in_system_prompt(call: MainCall, before: LastCall) -> Evidence | None:
     """The app writes the chat into the system prompt, and sends it as messages too."""
-    if not call.system_changed or call.provider_holds_history or call.diff.removed:
-        return None
     system = call.system.prompt.counts
     if not call.diff.holds_reply or system.tokens - before.system.prompt.counts.tokens < before.size.output:
         return None
@@ -169,8 +240,8 @@ def _in_system_prompt(call: MainCall, before: LastCall) -> Evidence | None:
         return None
     beside_instructions = system.tokens - system.system + call.system.changing_tokens
     return Evidence(
-        f"The system prompt ({system.tokens:,} tokens) quotes the newest replies, "
-        "which are also in the history.",
+        "in system prompt",
+        {"tokens": system.tokens},
         position=1,
         wasted_tokens=min(beside_instructions, before.snapshot.counts.tokens + before.size.output),
         fix="Send the history as messages or in the system prompt, not as both.",

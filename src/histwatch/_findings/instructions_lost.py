@@ -1,9 +1,9 @@
 """The system prompt has left the conversation, so the model answers without its instructions."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from msgspec import Struct
+from msgspec.structs import replace
 
-from histwatch._findings._kind import Evidence, FindingKind, this_turn
+from histwatch._findings._kind import Evidence, FindingKind, Values
 from histwatch._follow.last_call import LastCall
 from histwatch._measure.main_call import MainCall
 
@@ -12,10 +12,9 @@ _MAX_SHARE_LEFT = 0.5
 _SEND_AGAIN = "The provider keeps the history, but not the instructions. Send them with every request."
 
 
-@dataclass(frozen=True, slots=True)
-class _Loss:
+class _Loss(Struct, frozen=True, array_like=True, gc=False):
     had: int  # tokens of instructions
-    when: str
+    turn: int | None
     is_sure: bool = True
 
 
@@ -33,34 +32,45 @@ class InstructionsLost(FindingKind[_Memory]):
         "later. Or requests that go on from a stored reply leave out `instructions`: two in a row, or one "
         "with a tool's result."
     )
+    templates = {
+        "some left": (
+            "The system prompt had {had:,} tokens of instructions before {when}. "
+            "This prompt [has|had] {left:,}."
+        ),
+        "none left": (
+            "The system prompt had {had:,} tokens of instructions before {when}. This prompt [has|had] none."
+        ),
+    }
     fix = "Keep system and developer messages out of the list that you trim or summarise."
     urgency = 20
     shown_by = "calls in a row"
+    looks_at = ("first call", "new system prompt")
 
-    def remember(self, call: MainCall, memory: _Memory | None) -> _Memory | None:
-        if call.before and call.provider_holds_history:
-            return _in_chain(call, call.before, memory) if memory else None
-        if call.before is None:
-            return _SENT_BESIDE if _sends_them_beside(call) else None
-        if isinstance(memory, _Loss):
-            is_still_lost = _instructions(call) <= _MAX_SHARE_LEFT * memory.had
-            return replace(memory, is_sure=True) if is_still_lost else None
-        if call.system_changed and _was_cut(call, call.before):
-            earlier = call.before.system.prompt
-            # A summariser may get the chat's first system message alone. Then only the next call can tell.
-            lost_its_opening = call.system.prompt.opening != earlier.opening
-            return _Loss(earlier.counts.system, this_turn(call), is_sure=lost_its_opening)
-        return memory if memory and _sends_them_beside(call) else None
-
-    def check(self, call: MainCall, memory: _Memory | None) -> Iterator[Evidence]:
+    def check(self, call: MainCall, memory: _Memory | None, found: list[Evidence]) -> _Memory | None:
+        memory = _followed(call, memory)
         if isinstance(memory, _Loss) and memory.is_sure:
             left = _instructions(call)
-            yield Evidence(
-                f"The system prompt had {memory.had:,} tokens of instructions before {memory.when}. "
-                f"This prompt has {f'{left:,}' if left >= _MIN_TOKENS else 'none'}.",
-                position=1,
-                fix=_SEND_AGAIN if call.provider_holds_history else None,
-            )
+            template = "some left" if left >= _MIN_TOKENS else "none left"
+            values: Values = {"had": memory.had, "turn": memory.turn, "left": left}
+            fix = _SEND_AGAIN if call.provider_holds_history else None
+            found.append(Evidence(template, values, position=1, fix=fix))
+        return memory
+
+
+def _followed(call: MainCall, memory: _Memory | None) -> _Memory | None:
+    if call.before and call.provider_holds_history:
+        return _in_chain(call, call.before, memory) if memory else None
+    if call.before is None:
+        return _SENT_BESIDE if _sends_them_beside(call) else None
+    if isinstance(memory, _Loss):
+        is_still_lost = _instructions(call) <= _MAX_SHARE_LEFT * memory.had
+        return replace(memory, is_sure=True) if is_still_lost else None
+    if call.system_changed and _was_cut(call, call.before):
+        earlier = call.before.system.prompt
+        # A summariser may get the chat's first system message alone. Then only the next call can tell.
+        lost_its_opening = call.system.prompt.opening != earlier.opening
+        return _Loss(earlier.counts.system, call.position.turn, is_sure=lost_its_opening)
+    return memory if memory and _sends_them_beside(call) else None
 
 
 def _sends_them_beside(call: MainCall) -> bool:
@@ -77,7 +87,7 @@ def _in_chain(call: MainCall, before: LastCall, memory: _Memory) -> _Memory | No
     had = before.system.prompt.counts.system
     if had < _MIN_TOKENS:
         return None
-    return _Loss(had, this_turn(call), is_sure=call.snapshot.counts.tool_result > 0)
+    return _Loss(had, call.position.turn, is_sure=call.snapshot.counts.tool_result > 0)
 
 
 def _instructions(call: MainCall) -> int:

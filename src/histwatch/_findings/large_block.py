@@ -1,78 +1,89 @@
 """One message is far larger than a call usually adds, and is sent again on every later call."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from statistics import median_high
 
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
-from histwatch._findings._kind import Evidence, FindingKind
+from histwatch._findings._kind import Evidence, FindingKind, Values
 from histwatch._follow.last_call import LastCall
 from histwatch._measure.main_call import MainCall
 from histwatch._measure.size.largest import block_at, number_of
 from histwatch._prompt.message import REPLY, RESULT, USER
-from histwatch._record import Block
 
 _MIN_TOKENS = 2_000
 _TIMES_USUAL = 10
 _MAX_FOLLOWED = 4
 
 
-@dataclass(frozen=True, slots=True)
-class _Large:
+class _Large(Struct, frozen=True, array_like=True, gc=False):
     fingerprint: int
-    block: Block
+    tokens: int
+    position: int
+    role: str
+    tool: str | None
     usual_growth: int
-    is_new: bool
 
 
 class LargeBlock(FindingKind[list[_Large]]):
     code = "large_block"
     title = "One message is very large"
+    past_title = "One message was very large"
     raised_when = (
         "A new message has 2,000 tokens and ten times a call's usual growth. It is raised for as long as "
         "the message stays in the prompt."
     )
+    templates = {
+        "large": (
+            "Message {position} ({role}<, {tool}>) [has|had] {tokens:,} tokens, "
+            "which [is|was] {times:,} times what a usual call added."
+        ),
+    }
     fix = "Store it outside the prompt, and send a reference or an extract."
     urgency = 310
     shown_by = "calls in a row"
+    looks_at = ("long message", "edit")
 
-    def remember(self, call: MainCall, memory: list[_Large] | None) -> list[_Large] | None:
-        """The large messages that are in the prompt, largest first."""
-        large = _still_there(memory, call) if memory else []
+    def check(
+        self, call: MainCall, memory: list[_Large] | None, found: list[Evidence]
+    ) -> list[_Large] | None:
+        """It remembers the large messages that are in the prompt, largest first."""
+        resent = _still_there(memory, call) if memory else []
+        large = resent
         new = _new_large_message(call)
-        if new and all(new.fingerprint != each.fingerprint for each in large):
-            large = sorted([*large, new], key=lambda each: -each.block.tokens)[:_MAX_FOLLOWED]
+        if new and all(new.fingerprint != each.fingerprint for each in resent):
+            large = sorted([*resent, new], key=lambda each: -each.tokens)[:_MAX_FOLLOWED]
+        if not large:
+            return None
+
+        shown = next((each for each in large if each is new), large[0])
+        wasted = sum([each.tokens for each in large if each is not new])  # the model had to read it once
+        found.append(_evidence(shown, wasted))
         return large
 
-    def check(self, call: MainCall, memory: list[_Large] | None) -> Iterator[Evidence]:
-        if not memory:
-            return
-        shown = next((each for each in memory if each.is_new), memory[0])
-        block = shown.block
-        author = f"{block.role}, {block.tool}" if block.tool else block.role
-        yield Evidence(
-            f"Message {block.position} ({author}) has {block.tokens:,} tokens, "
-            f"which is {block.tokens // shown.usual_growth:,} times what a usual call added.",
-            position=block.position,
-            tool=block.tool,
-            # The model had to read it once.
-            wasted_tokens=sum(each.block.tokens for each in memory if not each.is_new),
-        )
+
+def _evidence(large: _Large, wasted_tokens: int) -> Evidence:
+    values: Values = {
+        "position": large.position,
+        "role": large.role,
+        "tool": large.tool,
+        "tokens": large.tokens,
+        "times": large.tokens // large.usual_growth,
+    }
+    return Evidence("large", values, position=large.position, tool=large.tool, wasted_tokens=wasted_tokens)
 
 
 def _still_there(large: list[_Large], call: MainCall) -> list[_Large]:
     if call.reply.shortened or (call.provider_holds_history and call.cut):
         return []  # the provider does not say which messages it removed
     if call.diff.whole is None or call.provider_holds_history:
-        return [replace(each, is_new=False) if each.is_new else each for each in large]
+        return large
     positions = {message.fingerprint: position for position, message in enumerate(call.diff.whole)}
-    kept = []
-    for each in large:
-        if each.fingerprint in positions:
-            block = structs.replace(each.block, position=number_of(call.prompt, positions[each.fingerprint]))
-            kept.append(replace(each, block=block, is_new=False))
-    return kept
+    return [
+        replace(each, position=number_of(call.prompt, positions[each.fingerprint]))
+        for each in large
+        if each.fingerprint in positions
+    ]
 
 
 def _new_large_message(call: MainCall) -> _Large | None:
@@ -101,7 +112,8 @@ def _new_large_message(call: MainCall) -> _Large | None:
     usual = _usual_growth(call.before, leave_out=tokens if was_sent else 0)
     if tokens < _TIMES_USUAL * usual:
         return None
-    return _Large(fingerprint, block_at(call.prompt, position, tokens), usual, is_new=True)
+    block = block_at(call.prompt, position, tokens)
+    return _Large(fingerprint, tokens, block.position, block.role, block.tool, usual)
 
 
 def _usual_growth(before: LastCall, leave_out: int) -> int:

@@ -1,40 +1,65 @@
 """The app adds a block on every turn, and never removes the earlier ones."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import defaultdict
 
-from histwatch._findings._attached import attached_to
-from histwatch._findings._kind import Evidence, FindingKind
+from msgspec import Struct
+
+from histwatch._findings._kind import Evidence, FindingKind, Values
 from histwatch._findings._piles import (
     MIN_APP_COPIES,
     MIN_BLOCK_TOKENS,
     Pile,
+    attached_to,
     is_plain_reply,
     piles_in,
     title_of,
 )
-from histwatch._findings._system_piles import SystemPile, SystemPiles, follow_system_piles
+from histwatch._follow.last_call import LastCall
+from histwatch._hashing import text_hash, value_hash
 from histwatch._measure.main_call import MainCall
 from histwatch._measure.size.largest import number_of
 from histwatch._prompt.message import CONTEXT, RESULT, SYSTEM, USER
 from histwatch._prompt.prompt import Prompt
+from histwatch._prompt.repeated_block import is_heading
 
 _CHECKED_MESSAGES = 8  # of those that the call added
 _RECENT_MESSAGES = 64  # in which earlier copies must be
 _MAX_PILES = 4
+_MIN_SYSTEM_BLOCK_TOKENS = 10  # a clock or a counter changes the system prompt's size by less
+_MIN_RISES = 3
+_MAX_HEADINGS = 8
+
+_IS_PILED = (
+    "< ({tool})> [is|was] in the prompt {copies} times ({tokens:,} tokens, {share:.0%} of the messages)."
+)
 _SAME_RESULT = "Find out why the agent repeats the call, and replace the older results with a short note."
 
 
-@dataclass(slots=True)
-class _Piles:
+class _SystemPile(Struct, frozen=True, array_like=True, gc=False):
+    """Blocks under one heading in the system prompt, or in the system messages that open it."""
+
+    copies: int
+    start: int  # a hash of the first line of every block
+    rises: int = 0  # how often a block was added while all the earlier ones stayed
+    tokens: int = 0  # that those additions brought
+
+
+_SystemPiles = dict[int, _SystemPile]  # by a hash of the heading
+
+
+class _Piles(Struct, frozen=True, array_like=True, gc=False):
     in_messages: list[Pile]
     sentence_tokens: int  # in the copies of a sentence that the app keeps adding to the system prompt
-    in_system_prompt: SystemPiles
+    in_system_prompt: _SystemPiles
+
+
+_NOTHING = _Piles([], 0, {})
 
 
 class RepeatedContent(FindingKind[_Piles]):
     code = "repeated_content"
     title = "The same content is added again and again"
+    past_title = "The same content was added again and again"
     raised_when = (
         "The history has three system messages with the same text or heading, or three blocks of memory or "
         "of state; four blocks of documents, equal tool results, user messages that are mostly the same, or "
@@ -42,39 +67,52 @@ class RepeatedContent(FindingKind[_Piles]):
         "nearly every turn. Or a sentence, or a block under one heading, keeps being added to the system "
         "prompt. Each pile is a finding of its own."
     )
+    templates = {
+        "memory": "The memory block" + _IS_PILED,
+        "state": "A state block" + _IS_PILED,
+        "documents": "A block of documents" + _IS_PILED,
+        "system message": "One system message" + _IS_PILED,
+        "tool result": "The same tool result" + _IS_PILED,
+        "user message": "A user message with mostly the same text" + _IS_PILED,
+        "assistant block": "An assistant message under the same heading" + _IS_PILED,
+        "user block": "A user message under the same heading" + _IS_PILED,
+        "system messages": "A system message, with new text each time," + _IS_PILED,
+        "attached block": "A block that is attached to the user's words" + _IS_PILED,
+        "system prompt": (
+            "A block under the same heading [is|was] in the system prompt {copies} times. "
+            "The last {rises} additions brought {tokens:,} tokens."
+        ),
+        "sentence": (
+            "One sentence [has|had] been added to the system prompt {copies} times ({tokens:,} tokens)."
+        ),
+    }
     fix = "Send it for one turn only, and do not add it to the history."
     urgency = 305
 
-    def remember(self, call: MainCall, memory: _Piles | None) -> _Piles | None:
-        piles = memory.in_messages if memory else []
+    def check(self, call: MainCall, memory: _Piles | None, found: list[Evidence]) -> _Piles | None:
+        before = memory or _NOTHING
+        piles = before.in_messages
         if (piles and call.diff.whole is not None) or _may_add_to_a_pile(call):
             piles = piles_in(call.diff.whole or call.snapshot.messages(), call.prompt)
             piles = sorted(piles, key=lambda pile: -pile.tokens)[:_MAX_PILES]
+        for pile in piles:
+            found.append(_evidence(call, pile))
 
         sentence_tokens = 0
         if call.system.sentence_copies >= MIN_APP_COPIES:
-            sentence_tokens = call.system_diff.sentence_tokens or (memory.sentence_tokens if memory else 0)
-        in_system_prompt = follow_system_piles(call, memory.in_system_prompt if memory else {})
+            sentence_tokens = call.system_diff.sentence_tokens or before.sentence_tokens
+        in_system_prompt = before.in_system_prompt
+        if call.before and call.system_changed:
+            in_system_prompt = _follow_system_piles(call, call.before, in_system_prompt)
         if not (piles or sentence_tokens or in_system_prompt):
             return None
-        return _Piles(piles, sentence_tokens, in_system_prompt)
 
-    def check(self, call: MainCall, memory: _Piles | None) -> Iterator[Evidence]:
-        if memory is None:
-            return
-        for pile in memory.in_messages:
-            yield _evidence(call, pile)
-        faults = [pile for pile in memory.in_system_prompt.values() if pile.is_a_fault]
+        faults = [pile for pile in in_system_prompt.values() if pile.rises >= _MIN_RISES]
         if faults:  # an opening tag and a heading below it are one block, and grow by the same tokens
-            yield _evidence_in_system_prompt(max(faults, key=lambda pile: pile.tokens))
-        elif tokens := memory.sentence_tokens:
-            copies = call.system.sentence_copies
-            yield Evidence(
-                f"One sentence has been added to the system prompt {copies} times ({tokens:,} tokens).",
-                topic="sentence",
-                position=1,
-                wasted_tokens=tokens - tokens // copies,
-            )
+            found.append(_evidence_in_system_prompt(max(faults, key=lambda pile: pile.tokens)))
+        elif sentence_tokens:
+            found.append(_evidence_of_sentence(call.system.sentence_copies, sentence_tokens))
+        return _Piles(piles, sentence_tokens, in_system_prompt)
 
 
 def _may_add_to_a_pile(call: MainCall) -> bool:
@@ -110,10 +148,9 @@ def _has_block_like_the_last(prompt: Prompt, position: int) -> bool:
 
 def _evidence(call: MainCall, pile: Pile) -> Evidence:
     share = min(pile.tokens / max(call.snapshot.counts.tokens, 1), 1)
-    subject = f"{pile.subject} ({pile.tool})" if pile.tool else pile.subject
     return Evidence(
-        f"{subject} is in the prompt {pile.copies} times "
-        f"({pile.tokens:,} tokens, {share:.0%} of the messages).",
+        pile.of,
+        {"tool": pile.tool, "copies": pile.copies, "tokens": pile.tokens, "share": share},
         topic=pile.topic,
         position=number_of(call.prompt, pile.first),
         tool=pile.tool,
@@ -122,15 +159,55 @@ def _evidence(call: MainCall, pile: Pile) -> Evidence:
     )
 
 
-def _evidence_in_system_prompt(pile: SystemPile) -> Evidence:
+def _follow_system_piles(call: MainCall, last: LastCall, piles: _SystemPiles) -> _SystemPiles:
+    """Documents that replace each other may have one heading too, but then the earlier ones do not stay."""
+    growth = call.system.prompt.counts.tokens - last.system.prompt.counts.tokens
+    if not piles and growth < _MIN_SYSTEM_BLOCK_TOKENS:
+        return piles
+    if call.snapshot.length <= 1 and not call.provider_holds_history:
+        return {}  # the system prompt may hold the history, with a heading for each speaker
+
+    followed = {}
+    for heading, first_lines in _blocks_by_heading(call).items():
+        before = piles.get(heading)
+        pile = _SystemPile(len(first_lines), value_hash(first_lines))
+        if before is None or value_hash(first_lines[: before.copies]) != before.start:
+            followed[heading] = pile
+        elif pile.copies == before.copies:
+            followed[heading] = before
+        elif call.cut is None:  # summaries that pile up have a finding of their own
+            followed[heading] = _SystemPile(
+                pile.copies, pile.start, before.rises + 1, before.tokens + max(growth, 0)
+            )
+    return dict(sorted(followed.items(), key=lambda entry: -entry[1].rises)[:_MAX_HEADINGS])
+
+
+def _blocks_by_heading(call: MainCall) -> dict[int, list[str]]:
+    """The line below each heading that occurs more than once."""
+    blocks: defaultdict[int, list[str]] = defaultdict(list)
+    for message in call.prompt.system:
+        heading = None
+        for line in filter(None, map(str.strip, message.text.splitlines())):
+            if heading:
+                blocks[text_hash(heading)].append(line)
+            heading = line if is_heading(line) else None
+    return {heading: lines for heading, lines in blocks.items() if len(lines) > 1}
+
+
+def _evidence_in_system_prompt(pile: _SystemPile) -> Evidence:
     return Evidence(
-        f"A block under the same heading is in the system prompt {pile.copies} times. "
-        f"The last {pile.rises} additions brought {pile.tokens:,} tokens.",
+        "system prompt",
+        {"copies": pile.copies, "rises": pile.rises, "tokens": pile.tokens},
         topic="system prompt",
         position=1,
         wasted_tokens=pile.tokens,
         fix="Replace the block in the system prompt. Do not add a new one beside it.",
     )
+
+
+def _evidence_of_sentence(copies: int, tokens: int) -> Evidence:
+    values: Values = {"copies": copies, "tokens": tokens}
+    return Evidence("sentence", values, topic="sentence", position=1, wasted_tokens=tokens - tokens // copies)
 
 
 KIND = RepeatedContent()

@@ -1,7 +1,6 @@
 """The server cuts the prompt, and does not say so."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from msgspec import Struct
 
 from histwatch._findings._kind import Evidence, FindingKind
 from histwatch._measure.main_call import MainCall
@@ -14,8 +13,7 @@ _MAX_REPORTED_SHARE = 0.9  # of what was sent
 _MIN_WINDOW_TOKENS = 32  # a smaller count is a placeholder from a server that does not count
 
 
-@dataclass(slots=True)
-class _Plateau:
+class _Plateau(Struct, frozen=True, array_like=True, gc=False):
     """The last call on which the provider's total kept up with the prompt."""
 
     reported: int
@@ -23,40 +21,56 @@ class _Plateau:
     calls_since: int = 0
 
 
-class SilentTruncation(FindingKind[_Plateau]):
+_NO_PLATEAU = False  # the last call's count cannot be compared with a later one
+_Memory = _Plateau | bool
+
+
+class SilentTruncation(FindingKind[_Memory]):
     code = "silent_truncation"
     title = "The server cuts the prompt without an error"
+    past_title = "The server cut the prompt without an error"
     raised_when = (
         "The provider reports under 55% of what was sent (80% with the model's own vocabulary), or its "
         "count hardly rises over three calls or more that add 150 tokens. It is not raised if the request "
         "asks the provider to shorten the history, if the usage only leaves out the cached start, or if our "
         "own count is a guess."
     )
+    templates = {
+        "cut": "About {sent:,} tokens were sent, but the provider counted only {counted:,}.",
+    }
     fix = "Raise the server's context size, or trim the history yourself so that you choose what is removed."
     urgency = 100
     needs = ("usage",)
     shown_by = "calls in a row"
 
-    def remember(self, call: MainCall, memory: _Plateau | None) -> _Plateau | None:
+    def check(self, call: MainCall, memory: _Memory | None, found: list[Evidence]) -> _Memory | None:
+        """While the provider's count keeps up, the plateau is the last call, and need not be remembered."""
         size = call.size
-        if call.reply.error:
-            return memory
-        if size.source != "reported" or not can_show_truncation(call):
-            return None
-        if memory and not call.counter_changed and size.sent >= memory.sent:
-            growth = size.sent - memory.sent
-            if size.total - memory.reported <= _MAX_SHARE_OF_GROWTH * growth:
-                return _Plateau(memory.reported, memory.sent, memory.calls_since + 1)
-        return _Plateau(size.total, size.sent)
+        if memory is None and call.before and call.before.size.source == "reported":
+            memory = _Plateau(call.before.size.total, call.before.size.sent)
 
-    def check(self, call: MainCall, memory: _Plateau | None) -> Iterator[Evidence]:
-        size = call.size
-        if size.total < _MIN_WINDOW_TOKENS:
-            return
-        if size.truncated or (memory and not call.reply.error and _is_stuck(call, memory)):
-            yield Evidence(
-                f"About {size.sent:,} tokens were sent, but the provider counted only {size.total:,}."
-            )
+        plateau = None
+        if call.reply.error:
+            memory = memory or _NO_PLATEAU
+        elif size.source != "reported":
+            memory = None
+        elif not can_show_truncation(call):
+            memory = _NO_PLATEAU
+        elif isinstance(memory, _Plateau) and _stays_on(memory, call):
+            memory = plateau = _Plateau(memory.reported, memory.sent, memory.calls_since + 1)
+        else:
+            memory = None
+
+        is_cut = size.truncated or (plateau is not None and _is_stuck(call, plateau))
+        if is_cut and size.total >= _MIN_WINDOW_TOKENS:
+            found.append(Evidence("cut", {"sent": size.sent, "counted": size.total}))
+        return memory
+
+
+def _stays_on(plateau: _Plateau, call: MainCall) -> bool:
+    growth = call.size.sent - plateau.sent
+    has_stayed = growth >= 0 and call.size.total - plateau.reported <= _MAX_SHARE_OF_GROWTH * growth
+    return has_stayed and not call.counter_changed
 
 
 def _is_stuck(call: MainCall, plateau: _Plateau) -> bool:

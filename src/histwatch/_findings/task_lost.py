@@ -1,10 +1,8 @@
 """A cut inside a tool loop has removed the user's request, so the model works on without its task."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import zip_longest
 
-from histwatch._findings._kind import Evidence, FindingKind, counted, this_turn
+from histwatch._findings._kind import Evidence, FindingKind, Values
 from histwatch._follow.last_call import LastCall
 from histwatch._measure.main_call import MainCall
 from histwatch._prompt.message import REPLY, RESULT, USER
@@ -13,48 +11,40 @@ from histwatch._prompt.message import REPLY, RESULT, USER
 _MAX_STOCK_TOKENS = 32
 _MIN_REPLACED_TOKENS = 1_000
 
-
-@dataclass(frozen=True, slots=True)
-class _Loss:
-    when: str
-    removed_tokens: int
-    stand_in_tokens: int
+_REMOVED = (
+    "Inside the tool loop of {when}, a cut removed {removed:,} tokens, with the user's request among them."
+)
 
 
-class TaskLost(FindingKind[_Loss]):
+class TaskLost(FindingKind[None]):
     code = "task_lost"
     title = "The user's request was removed"
     raised_when = (
         "A cut inside a tool loop removes the user's newest message. Nothing takes its place, or at most "
         "32 tokens take the place of 1,000 or more."
     )
+    templates = {
+        "removed": _REMOVED + " Nothing took their place.",
+        "replaced": _REMOVED + " Only {stand_in:,} token(s) took their place.",
+    }
     fix = (
         "Keep the user's newest message when you cut inside a tool loop. If the summariser fails, keep the "
         "history as it is."
     )
     urgency = 30
     shown_by = "an event"
+    looks_at = ("edit",)
 
-    def remember(self, call: MainCall, memory: _Loss | None) -> _Loss | None:
+    def check(self, call: MainCall, memory: None, found: list[Evidence]) -> None:
         before = call.before
         if before is None or call.diff.whole is None or call.provider_holds_history:
-            return None
-        if not _goes_on_with_tools(call, before) or call.snapshot.counts.uncountable:
-            return None  # what cannot be counted may be the provider's own summary
-        if before.size.shortened == "compacted":
-            return None  # the provider's summary stands in a reply, beside its tool calls
-        return _loss(call, before)
-
-    def check(self, call: MainCall, memory: _Loss | None) -> Iterator[Evidence]:
-        if memory is None:
             return
-        stand_in = (
-            "Nothing" if not memory.stand_in_tokens else f"Only {counted(memory.stand_in_tokens, 'token')}"
-        )
-        yield Evidence(
-            f"Inside the tool loop of {memory.when}, a cut removed {memory.removed_tokens:,} tokens, with "
-            f"the user's request among them. {stand_in} took their place."
-        )
+        if not _goes_on_with_tools(call, before) or call.snapshot.counts.uncountable:
+            return  # what cannot be counted may be the provider's own summary
+        if before.size.shortened == "compacted":
+            return  # the provider's summary stands in a reply, beside its tool calls
+        if evidence := _loss(call, before):
+            found.append(evidence)
 
 
 def _goes_on_with_tools(call: MainCall, before: LastCall) -> bool:
@@ -65,7 +55,7 @@ def _goes_on_with_tools(call: MainCall, before: LastCall) -> bool:
     return newest.kind == RESULT
 
 
-def _loss(call: MainCall, before: LastCall) -> _Loss | None:
+def _loss(call: MainCall, before: LastCall) -> Evidence | None:
     old = before.snapshot.messages()
     new = call.diff.whole or ()
     task: list[int] = []  # the newest run of user messages
@@ -88,7 +78,8 @@ def _loss(call: MainCall, before: LastCall) -> _Loss | None:
     removed = sum(message.counts.tokens for message in old if message.fingerprint not in kept)
     if stand_in > _MAX_STOCK_TOKENS or (stand_in and removed < _MIN_REPLACED_TOKENS):
         return None
-    return _Loss(this_turn(call), removed, stand_in)
+    values: Values = {"turn": call.position.turn, "removed": removed, "stand_in": stand_in}
+    return Evidence("replaced" if stand_in else "removed", values)
 
 
 KIND = TaskLost()

@@ -1,30 +1,43 @@
 """The prompt keeps growing, and the limit is near enough to matter."""
 
-from collections.abc import Iterator
-
-from histwatch._findings._kind import Evidence, FindingKind, counted
-from histwatch._findings._owners import with_advice
+from histwatch._findings._kind import Evidence, FindingKind, Values
+from histwatch._findings._wording import with_advice
 from histwatch._measure.main_call import MainCall
-from histwatch._record import Forecast
 
 _MAX_CALLS_LEFT = 50
+_ROOM = (
+    "< There [is|was] room for {room:,} more tokens"
+    "<, or about {turns:,} turn(s)><, or about {calls:,} call(s)>.>"
+)
 
 
 class Unbounded(FindingKind[None]):
     code = "unbounded"
     title = "The prompt grows and nothing limits it"
+    past_title = "The prompt grew and nothing limited it"
     raised_when = (
         "The input grows, or is higher after each compaction, no watermark is declared, neither `auto_trim` "
         "nor the provider will cut it, and 50 calls or fewer are left. "
         "An app that does compact gets this before its first "
         "compaction, unless it declares a watermark."
     )
+    templates = {
+        "grows": (
+            "The input [grows|grew] by {growth:,.0f} tokens a {unit}<, mostly {part}>, "
+            "and nothing [limits|limited] it." + _ROOM
+        ),
+        "peaks rise": (
+            "The input [is|was] higher after each compaction, and [is|was] at {tokens:,} tokens." + _ROOM
+        ),
+    }
     fix = "Trim or summarise the history at a watermark, and declare it with watermark=."
     urgency = 320
     needs = ("limit", "shape")
     ends_when_bounded = True
+    looks_at = ("unbounded growth",)
+    size_alarm = "not bounded"
 
-    def check(self, call: MainCall, memory: None) -> Iterator[Evidence]:
+    def check(self, call: MainCall, memory: None, found: list[Evidence]) -> None:
         forecast = call.outlook.forecast
         growth = call.outlook.growth
         room = call.room
@@ -32,22 +45,24 @@ class Unbounded(FindingKind[None]):
             return
         if call.watermark or not growth.unbounded or room.output_takes_window:
             return
-        rate = f"{growth.per_call:,.0f} tokens a call"
-        if growth.per_turn:
-            rate = f"{growth.per_turn:,.0f} tokens a turn"
-        part = f", mostly {growth.part.replace('_', ' ')}" if growth.part else ""
-        text = f"The input grows by {rate}{part}, and nothing limits it."
-        if growth.shape == "sawtooth":
-            text = f"The input is higher after each compaction, and is at {call.size.total:,} tokens."
+
+        values: Values = {"room": None, "turns": None, "calls": None}
         if room.left > 0:
-            text += f" There is room for {room.left:,} more tokens{_how_long(forecast)}."
-        yield Evidence(text, fix=with_advice(self.fix, call))
+            values["room"] = room.left
+            if forecast.turns_left:
+                values["turns"] = forecast.turns_left
+            elif forecast.calls_left:
+                values["calls"] = forecast.calls_left
 
-
-def _how_long(forecast: Forecast) -> str:
-    if forecast.turns_left:
-        return f", or about {counted(forecast.turns_left, 'turn')}"
-    return f", or about {counted(forecast.calls_left, 'call')}" if forecast.calls_left else ""
+        if growth.shape == "sawtooth":
+            template = "peaks rise"
+            values["tokens"] = call.size.total
+        else:
+            template = "grows"
+            values["growth"] = growth.per_turn or growth.per_call
+            values["unit"] = "turn" if growth.per_turn else "call"
+            values["part"] = growth.part and growth.part.replace("_", " ")
+        found.append(Evidence(template, values, fix=with_advice(self.fix, call)))
 
 
 KIND = Unbounded()

@@ -80,7 +80,7 @@ class Compaction(Struct, frozen=True, gc=False):
 
 class Finding(Struct, frozen=True, gc=False):
     code: str
-    evidence: str  # numbers, positions, roles and tool names; never prompt text
+    evidence: str  # empty until it is shown or written: read it with `_findings.evidence_of`
     fix: str
     first: bool = True  # the first time in this conversation
     topic: str | None = None  # tells apart two problems that have the same code
@@ -88,6 +88,8 @@ class Finding(Struct, frozen=True, gc=False):
     tool: str | None = None
     wasted_tokens: Count | None = None  # of this call's input
     wasted_so_far: Count | None = None  # in all of the conversation's calls that this process saw
+    template: str | None = None  # the name of one of its kind's sentences; older recordings have none
+    values: Mapping[str, int | float | str | None] | None = None  # numbers, roles and names; no prompt text
 
 
 class Block(Struct, frozen=True, gc=False):

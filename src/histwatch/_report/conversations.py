@@ -10,7 +10,7 @@ from operator import attrgetter
 
 from msgspec import structs
 
-from histwatch._findings import comes_first, urgency
+from histwatch._findings import codes_with, comes_first, urgency
 from histwatch._measure.growth import is_partial, replay
 from histwatch._record import Block, CallRecord, Growth, Shape
 from histwatch._report import prices
@@ -278,7 +278,7 @@ def _worst_first(conversation: Conversation) -> tuple[float, ...]:
     going_on = [finding for finding in findings if not finding.stopped]
     harms = [finding.code for finding in going_on if comes_first(finding.code)]
     if conversation.at_the_limit:
-        harms.append("near_limit")
+        harms += codes_with("at the limit")
     return (
         min(map(urgency, harms), default=math.inf),
         _ALARMING_STATUSES.index(conversation.last.status) if conversation.at_the_limit else math.inf,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import partial
 
-from histwatch._findings import KINDS
+from histwatch._findings import KINDS, codes_with
 from histwatch._printable import counted, printable, shortened
 from histwatch._report import wording
 from histwatch._report.conversations import Conversation
@@ -152,7 +152,7 @@ def _turns_left(least: int, conversation: Conversation) -> _Judgement:
         return _Judgement(_Result.TOO_SHORT, f"{left}, but has had too few turns for a forecast in turns")
     if conversation.shape == "unknown":
         return _too_short(conversation)
-    if any(each.code == "summary_grows" and not each.stopped for each in conversation.findings):
+    if any(each.code in codes_with("rising peaks") and not each.stopped for each in conversation.findings):
         if conversation.last.window_limit is None:
             return _unknown_limit(conversation)
         return _Judgement(
@@ -164,8 +164,9 @@ def _turns_left(least: int, conversation: Conversation) -> _Judgement:
 
 
 def _compaction(conversation: Conversation) -> _Judgement:
-    if failure := _failure_if_found("compaction_missing", conversation):
-        return failure
+    for code, kind in KINDS.items():
+        if "watermark" in kind.needs and (failure := _failure_if_found(code, conversation)):
+            return failure
     if conversation.shape in ("flat", "sawtooth"):
         return _HOLDS
     watermark = conversation.last.watermark

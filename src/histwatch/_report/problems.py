@@ -1,39 +1,17 @@
 """A conversation's findings over all of its calls: where each was, what it wasted, and whether it stopped."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
-from histwatch._findings import KINDS, comes_first, urgency
+from histwatch._findings import KINDS, comes_first, evidence_of, urgency
 from histwatch._model import CallSite
 from histwatch._record import CallRecord, Finding
 from histwatch._report import prices
 
 _Item = TypeVar("_Item")
-
-# The verbs that titles and evidence use for the present.
-_PAST = {
-    "is": "was",
-    "are": "were",
-    "has": "had",
-    "have": "had",
-    "does": "did",
-    "can": "could",
-    "cannot": "could not",
-    "take": "took",
-    "takes": "took",
-    "grows": "grew",
-    "limits": "limited",
-    "cuts": "cut",
-    "quotes": "quoted",
-    "holds": "held",
-    "stands": "stood",
-    "speeds": "sped",
-}
-_PRESENT = re.compile(rf"(?<= )(?:{'|'.join(_PAST)})(?= )")
 
 
 @dataclass(frozen=True)
@@ -66,14 +44,12 @@ class Problem:
         kind = KINDS.get(self.code)
         if kind is None:  # a code from a later release
             return self.code
-        title = kind.title_at(self.sightings[-1].call)
-        return _in_the_past(title) if self.stopped else title
+        return kind.title_at(self.sightings[-1].call, self.stopped)
 
     @property
     def evidence(self) -> str:
-        if not self.stopped:
-            return self._latest.evidence
-        return f"{_in_the_past(self._latest.evidence)} {self._ending()}".lstrip()
+        evidence = evidence_of(self._latest, self.stopped)
+        return f"{evidence} {self._ending()}".lstrip() if self.stopped else evidence
 
     def _ending(self) -> str:
         if self.first_turn is None:
@@ -123,10 +99,6 @@ class Problem:
         if not costs or None in costs:
             return None
         return sum(cost or 0 for cost in costs)
-
-
-def _in_the_past(text: str) -> str:
-    return _PRESENT.sub(lambda verb: _PAST[verb[0]], text)
 
 
 def _cost(call: CallRecord, finding: Finding) -> float | None:

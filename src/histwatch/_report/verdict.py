@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from histwatch._findings import codes_with
 from histwatch._report import wording
 from histwatch._report.conversations import Conversation
 from histwatch._report.totals import FindingTotal, Totals
@@ -42,7 +43,8 @@ def _is_over(curve: Conversation) -> bool:
 
 def _harms_users(curve: Conversation) -> bool:
     """The limit has cases of its own."""
-    return any(wording.is_urgent(finding) and finding.code != "near_limit" for finding in curve.findings)
+    of_the_limit = codes_with("at the limit")
+    return any(wording.is_urgent(finding) and finding.code not in of_the_limit for finding in curve.findings)
 
 
 def grows_without_known_limit(curve: Conversation) -> bool:

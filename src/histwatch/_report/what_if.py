@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Literal
 
+from histwatch._findings import codes_with
 from histwatch._record import CallRecord
 from histwatch._report import prices
 from histwatch._report.parts import has_parts
@@ -231,7 +232,7 @@ def _is_at_risk(calls: Sequence[CallRecord]) -> bool:
     last = calls[-1]
     if last.status in _NEAR_LIMIT:
         return True
-    return any(finding.code in ("unbounded", "compaction_missing") for finding in last.findings)
+    return any(finding.code in codes_with("not bounded") for finding in last.findings)
 
 
 def _at_risk_without_a_policy(recorded: Outcome) -> Advice:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from operator import attrgetter
 from typing import Any
 
-from histwatch._findings import KINDS, urgency
+from histwatch._findings import KINDS, evidence_of, urgency
 from histwatch._record import PART_NAMES, Block, CallRecord, Finding
 from histwatch._record.codec import encodable, from_values
 
@@ -141,6 +141,8 @@ _FINDING = _Names(
     tool="tool",
     wasted_tokens="wasted_tokens",
     wasted_so_far="wasted_so_far",
+    template="template",
+    values="values",
 )
 
 _LEFT_OUT_IF_EMPTY = (
@@ -218,6 +220,9 @@ def to_event(finding: Finding) -> _Attributes:
     """The attributes of a finding's span event."""
     attributes: _Attributes = {}
     _FINDING.write(finding, attributes)
+    attributes["evidence"] = encodable(evidence_of(finding))
+    if finding.values is not None:
+        attributes["values"] = _to_json_text(finding.values)
     return attributes
 
 
@@ -231,7 +236,7 @@ def from_attributes(
 
     `events` holds the attributes of each of the span's events. Any value may be text, as over Zipkin.
     """
-    attributes = _with_counts_parsed(attributes)
+    attributes = _with_json_parsed(attributes, _COUNTS_BY_NAME)
     values = _CALL.read(attributes)
     for name, names in _INNER.items():
         inner = names.read(attributes)
@@ -247,9 +252,9 @@ def from_attributes(
     return from_values(values, strict=False)
 
 
-def _with_counts_parsed(attributes: Mapping[str, Any]) -> _Attributes:
+def _with_json_parsed(attributes: Mapping[str, Any], names: Iterable[str]) -> _Attributes:
     parsed = {name: value for name, value in attributes.items() if value is not None}
-    for name in _COUNTS_BY_NAME:
+    for name in names:
         if isinstance(parsed.get(name), str):
             try:
                 parsed[name] = json.loads(parsed[name])
@@ -272,7 +277,7 @@ def _read_blocks(description: str) -> list[dict[str, Any]]:
 def _read_findings(flags: Mapping[str, Any], events: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Only the codes are attributes. The rest of each finding is in a span event."""
     codes = [code for code, flag in flags.items() if flag in (True, "true", "True")]
-    unpacked = list(map(_unpack, events))
+    unpacked = [_with_json_parsed(_unpack(event), ["values"]) for event in events]
     findings = []
     for code in sorted(codes, key=urgency):  # Jaeger sorts attributes by name, which loses their order
         bare = {"code": code, "evidence": "", "fix": KINDS[code].fix if code in KINDS else ""}

@@ -5,6 +5,7 @@ from collections import Counter
 
 from opentelemetry.context import Context
 
+from histwatch._findings import evidence_of
 from histwatch._guard import logger
 from histwatch._model import Reply, Request
 from histwatch._printable import printable
@@ -40,7 +41,7 @@ class LogSink:
             finding.code,
             record.conversation_id,
             # The evidence can name a tool, whose name must not start a line of its own.
-            printable(finding.evidence),
+            printable(evidence_of(finding)),
             finding.fix,
             _where(record),
             f" (Also found, and not logged, in {skipped:,} more.)" if skipped else "",
