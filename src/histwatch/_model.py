@@ -34,6 +34,7 @@ class Tool:
     parameters: Mapping[str, Any] = field(default_factory=dict)  # a JSON schema
     grammar: str = ""  # of a tool that takes free text
     is_function: bool = True  # the provider wraps any other kind of tool in text that we cannot see
+    members: tuple[str, ...] = ()  # the names of the tools inside it, as in a namespace
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,8 +4,6 @@ import sys
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-import wrapt
-
 from histwatch._capture import streams
 from histwatch._capture.call import Call
 from histwatch._capture.exchange import Exchange, FeedBytes
@@ -57,9 +55,7 @@ def _through_the_proxy(name: str) -> Callable[..., Any]:
     return iterate
 
 
-class _Content(wrapt.ObjectProxy):  # type: ignore[type-arg]
-    """wrapt keeps names that start with `_self_` on the proxy, and passes all others on."""
-
+class _Content(streams.Proxy):
     _self_call: Call
     _self_feed: FeedBytes
 

@@ -13,13 +13,14 @@ from opentelemetry import context as otel_context
 
 from histwatch import _scope
 from histwatch._capture import held, site
+from histwatch._capture.evidence import Doubt
 from histwatch._engine import runtime as _runtime
 from histwatch._formats import Events, endings
 from histwatch._guard import Guard, report
 from histwatch._model import Reply, Request, Scope
 from histwatch._process import process
 
-ReadReply = Callable[[], Reply | None]  # None if what answered is no model
+ReadReply = Callable[[], Reply]
 
 # These exceptions end an iteration that went well.
 _NORMAL_ENDS = (StopIteration, StopAsyncIteration, GeneratorExit)
@@ -41,6 +42,7 @@ class _Pending:
 
     request: Request
     complete_request: Callable[[Request], Request | None] | None
+    doubt: Doubt | None
     read_reply: ReadReply = Reply
     events: Events | None = None
     finalizer: "weakref.finalize[Any, Any] | None" = None
@@ -50,7 +52,7 @@ class Call:
     """A call can end in many ways, in any thread or in a finaliser. The first one counts.
 
     `complete_request` is for a request that is costly to read. It runs only if the call is recorded, and
-    returns None if no model was called after all.
+    returns None if no model was called after all. A call with a `doubt` is recorded only on evidence.
     """
 
     __slots__ = (
@@ -72,8 +74,9 @@ class Call:
         request: Request,
         scope: Scope | None = None,
         complete_request: Callable[[Request], Request | None] | None = None,
+        doubt: Doubt | None = None,
     ) -> None:
-        self._pending = [_Pending(request, complete_request)]  # list.pop is atomic, so no lock is needed
+        self._pending = [_Pending(request, complete_request, doubt)]  # list.pop is atomic: no lock is needed
         self._scope = site.located(scope or _scope.current())
         self._parent = otel_context.get_current()
         self._started_ns = time.time_ns()
@@ -86,7 +89,8 @@ class Call:
         # A loop over a reply's bytes may be a client's, which stays open after the app has left its own.
         self.loops_are_the_apps = True
         if runtime := _runtime.active():
-            runtime.expect(request)
+            if doubt is None:
+                runtime.expect(request)
             self._began(request)
         discard_fallback()
 
@@ -173,8 +177,10 @@ class Call:
             if request is None:
                 return
             ending = _reply_of(pending, reply, self.interruption if error is None else error)
-            if ending is None:
-                return
+            if pending.doubt:
+                if not pending.doubt.was_model_call(ending):
+                    return
+                _runtime.current().expect(request)
             finished = _runtime.FinishedCall(
                 request=request,
                 reply=ending,
@@ -264,16 +270,14 @@ def _request_of(pending: _Pending) -> Request | None:
     return pending.request
 
 
-def _reply_of(
-    pending: _Pending, reply: Reply | ReadReply | None, error: BaseException | None
-) -> Reply | None:
+def _reply_of(pending: _Pending, reply: Reply | ReadReply | None, error: BaseException | None) -> Reply:
     """If the reply cannot be read, the request is still worth a record."""
     try:
         if reply is None:
             reply = pending.read_reply
         if not isinstance(reply, Reply):
             reply = reply()
-        return reply if error is None else endings.with_exception(reply or Reply(), error)
+        return reply if error is None else endings.with_exception(reply, error)
     except Exception as failure:
         report("reading a reply", failure)
         return Reply(error=None if error is None else type(error).__name__)

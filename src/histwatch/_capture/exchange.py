@@ -6,6 +6,7 @@ from typing import Any
 
 from histwatch._capture import layers
 from histwatch._capture.call import Call
+from histwatch._capture.evidence import Doubt
 from histwatch._formats import Format, readers
 from histwatch._guard import report, say_once
 from histwatch._model import Reply, Request
@@ -22,7 +23,7 @@ class Exchange:
     call: Call
     wire_format: Format
     request: Request
-    needs_proof: bool = False  # the request may be for another service, which its reply will show
+    doubt: Doubt | None = None  # the same as the call has
 
     def sending(self, may_be_retried: bool = False) -> "_Sending":
         """A block around the library's own method. If that raises, the call ends with the error."""
@@ -47,9 +48,9 @@ class Exchange:
         self.call.follow(reader.reply, owner, reader.events)
         return reader.feed
 
-    def _reader(self, status: int, headers: Mapping[str, str]) -> "readers.Reader | _Proving":
+    def _reader(self, status: int, headers: Mapping[str, str]) -> readers.Reader:
         reader = self.wire_format.reader(self.request, status, headers)
-        return _Proving(reader) if self.needs_proof else reader
+        return _Doubted(reader, self.doubt, status) if self.doubt else reader
 
     def follow(self, watch: Callable[[Any, "Exchange"], None], response: Any) -> None:
         """Run `watch`, which knows this kind of response. If it fails, the call is recorded with no reply."""
@@ -76,27 +77,21 @@ class Exchange:
         self.call.finish(reply, may_be_retried=may_be_retried)
 
 
-class _Proving:
-    """A reader that gives no reply if a body came, and it had nothing of a model's reply."""
+class _Doubted:
+    """A reader that also shows the response to the doubt."""
 
-    def __init__(self, reader: readers.Reader) -> None:
+    def __init__(self, reader: readers.Reader, doubt: Doubt, status: int) -> None:
         self.events = reader.events
         self._reader = reader
-        self._has_body = False
+        self._doubt = doubt
+        doubt.answering(status, is_stream=reader.events is not None)
 
     def feed(self, data: bytes) -> bool:
-        self._has_body |= bool(data)
+        self._doubt.arrived(data)
         return self._reader.feed(data)
 
-    def reply(self) -> Reply | None:
-        reply = self._reader.reply()
-        return reply if _is_from_a_model(reply) or not self._has_body else None
-
-
-def _is_from_a_model(reply: Reply) -> bool:
-    has_begun = reply.id and reply.model  # as in the first event of a stream
-    has_ended = reply.finish_reasons or reply.error or reply.input_tokens is not None
-    return bool(has_begun or has_ended or reply.messages or reply.pending)
+    def reply(self) -> Reply:
+        return self._reader.reply()
 
 
 class _Sending(layers.Claim):

@@ -49,7 +49,7 @@ class _Stream(StandIn):
     __slots__ = ("_call", "_feed")
 
     def __init__(self, inner: Any, call: Call, feed: Feed | None) -> None:
-        self._inner = inner
+        self.__wrapped__ = inner
         self._call = call
         self._feed = feed
 
@@ -58,12 +58,12 @@ class _SyncStream(_Stream):
     __slots__ = ()
 
     def __iter__(self) -> Any:
-        chunks = iter(self._inner)
+        chunks = iter(self.__wrapped__)
         return iter(tap(chunks, self._call, self._feed)) if self._feed else chunks
 
     def close(self) -> None:
         try:
-            self._inner.close()
+            self.__wrapped__.close()
         finally:
             self._call.stream_closed()
 
@@ -72,12 +72,12 @@ class _AsyncStream(_Stream):
     __slots__ = ()
 
     def __aiter__(self) -> Any:
-        chunks = aiter(self._inner)
+        chunks = aiter(self.__wrapped__)
         return aiter(tap(chunks, self._call, self._feed)) if self._feed else chunks
 
     async def aclose(self) -> None:
         try:
-            await self._inner.aclose()
+            await self.__wrapped__.aclose()
         finally:
             self._call.stream_closed()
 

@@ -1,26 +1,26 @@
 """Who serves a call, by the names of OpenTelemetry's GenAI conventions."""
 
 import functools
+import re
 from typing import Any
 
 from histwatch._model import Server
 
-# By a piece of the host's name; the first that matches wins.
+# By a pattern for the end of the host's name; the first that matches wins.
 _HOSTS = (
-    (".openai.azure.com", "azure.ai.openai"),
-    (".cognitiveservices.azure.com", "azure.ai.openai"),
-    (".ai.azure.com", "azure.ai.inference"),
-    ("api.openai.com", "openai"),
-    ("api.anthropic.com", "anthropic"),
-    ("bedrock-", "aws.bedrock"),
-    ("generativelanguage.googleapis.com", "gcp.gemini"),
-    ("aiplatform.", "gcp.vertex_ai"),
-    ("api.cohere.", "cohere"),
-    ("api.deepseek.com", "deepseek"),
-    ("api.groq.com", "groq"),
-    (".mistral.ai", "mistral_ai"),
-    ("api.perplexity.ai", "perplexity"),
-    ("api.x.ai", "x_ai"),
+    (r"(?:openai|cognitiveservices)\.azure\.com", "azure.ai.openai"),
+    (r"ai\.azure\.com", "azure.ai.inference"),
+    (r"api\.openai\.com", "openai"),
+    (r"api\.anthropic\.com", "anthropic"),
+    (r"bedrock-[\w.-]+\.(?:amazonaws\.com(?:\.cn)?|api\.aws)", "aws.bedrock"),
+    (r"generativelanguage\.googleapis\.com", "gcp.gemini"),
+    (r"(?:[\w-]+-)?aiplatform\.(?:[\w.-]+\.)?googleapis\.com", "gcp.vertex_ai"),
+    (r"api\.cohere\.(?:com|ai)", "cohere"),
+    (r"api\.deepseek\.com", "deepseek"),
+    (r"api\.groq\.com", "groq"),
+    (r"mistral\.ai", "mistral_ai"),
+    (r"api\.perplexity\.ai", "perplexity"),
+    (r"api\.x\.ai", "x_ai"),
 )
 
 # By the package of a LangChain model, less "langchain_", where the conventions have another name.
@@ -51,7 +51,14 @@ def of_client(client: Any, default: str) -> tuple[str, Server]:
 @functools.lru_cache(maxsize=64)
 def of_host(host: str, default: str) -> str:
     """At an unknown host, the conventions name the provider whose client or format is used."""
-    return next((provider for piece, provider in _HOSTS if piece in host), default)
+    for ending, provider in _HOSTS:
+        if re.search(rf"(?:^|\.){ending}$", host):
+            return provider
+    return default
+
+
+def is_provider(host: str) -> bool:
+    return bool(of_host(host, ""))
 
 
 def of_langchain_model(model: object) -> str:

@@ -7,10 +7,8 @@ import weakref
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-import wrapt
-
 from histwatch import _scope
-from histwatch._capture import site
+from histwatch._capture import site, streams
 from histwatch._capture.patching import Arguments, Keywords, Wrapper
 from histwatch._guard import Guard
 from histwatch._model import Scope
@@ -135,7 +133,7 @@ async def _awaited(scope: Scope, start: Callable[..., Awaitable[Any]], /, *args:
         return await start(*args, **kwargs)
 
 
-class _ScopedGenerator(wrapt.ObjectProxy):  # type: ignore[type-arg]
+class _ScopedGenerator(streams.Proxy):
     """The scope holds while the generator runs, and not while its consumer does."""
 
     def __init__(self, generator: Any, scope: Scope) -> None:
@@ -157,7 +155,7 @@ class _ScopedGenerator(wrapt.ObjectProxy):  # type: ignore[type-arg]
             return self.__wrapped__.throw(*error)
 
 
-class _ScopedAsyncGenerator(wrapt.ObjectProxy):  # type: ignore[type-arg]
+class _ScopedAsyncGenerator(streams.Proxy):
     def __init__(self, generator: Any, scope: Scope) -> None:
         super().__init__(generator)
         self._self_scope = scope

@@ -9,7 +9,9 @@ from contextvars import ContextVar
 from typing import Any
 
 from histwatch import _scope
+from histwatch._capture import providers
 from histwatch._capture.call import Call
+from histwatch._capture.evidence import Doubt
 from histwatch._formats.sessions import Began, Ended, FirstContent, Session, Step
 from histwatch._guard import Guard
 from histwatch._model import Scope
@@ -80,7 +82,7 @@ class SessionCalls:
     def _begin(self, began: Began, scope: Scope) -> Call:
         if began.side:
             scope = dataclasses.replace(scope, side=True)
-        call = Call(began.request, scope)
+        call = Call(began.request, scope, doubt=_doubt_about(began))
         call.follow(began.reply_so_far, owner=self)
         self._in_flight[began.key] = call
         return call
@@ -101,6 +103,13 @@ class SessionCalls:
         self._sender = dataclasses.replace(sender, side=None)
         with _scope.entered(sender), _scope.entered(self._ask_owner()):
             return _scope.current()
+
+
+def _doubt_about(began: Began) -> Doubt | None:
+    request = began.request
+    if began.is_certain or (request.server and providers.is_provider(request.server[0])):
+        return None
+    return Doubt(request, f"socket:{request.api}", names_model=True, is_dialogue=False)
 
 
 def _keeping_conversation(scope: Scope, earlier: Scope) -> Scope:

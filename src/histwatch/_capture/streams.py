@@ -3,8 +3,12 @@
 Nothing here refers back to the app's stream, so it is freed as soon as it would be without histwatch.
 """
 
+import copy
+import operator
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
+
+import wrapt
 
 from histwatch._capture.call import Call
 from histwatch._guard import Guard, report
@@ -14,18 +18,37 @@ Feed = Callable[[Any], bool | None]  # takes an item, and returns True if it is 
 _LEAVING = Guard("leaving a stream")
 
 
-class StandIn:
+class _CopiedAsWrapped:
+    """A copy or a pickle is that of the wrapped object, and fails only where that one would."""
+
+    __slots__ = ()
+    __wrapped__: Any
+
+    def __copy__(self) -> Any:
+        return copy.copy(self.__wrapped__)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return copy.deepcopy(self.__wrapped__, memo)
+
+    def __reduce_ex__(self, protocol: object) -> Any:
+        return operator.getitem, ([self.__wrapped__], 0)  # it can be loaded without histwatch
+
+
+class Proxy(_CopiedAsWrapped, wrapt.ObjectProxy):  # type: ignore[type-arg, misc]
+    """Passes everything on, writes too. wrapt keeps only the names that start with `_self_` on the proxy."""
+
+
+class StandIn(_CopiedAsWrapped):
     """Passes for the object that it wraps. httpx and the clients check its class with isinstance."""
 
-    __slots__ = ("_inner",)
-    _inner: Any
+    __slots__ = ("__wrapped__",)
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
-        return self._inner.__class__
+        return self.__wrapped__.__class__
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_inner"), name)
+        return getattr(object.__getattribute__(self, "__wrapped__"), name)
 
 
 def tap(iterator: Any, call: Call, feed: Feed) -> Any:
@@ -69,7 +92,7 @@ class _Tap(StandIn):
     __slots__ = ("_call", "_feed")
 
     def __init__(self, inner: Any, call: Call, feed: Feed) -> None:
-        self._inner = inner
+        self.__wrapped__ = inner
         self._call = call
         self._feed = feed
 
@@ -78,13 +101,13 @@ class _SyncTap(_Tap):
     __slots__ = ()
 
     def __iter__(self) -> Iterator[Any]:
-        return _SyncLoop(self._inner, self._call, self._feed)
+        return _SyncLoop(self.__wrapped__, self._call, self._feed)
 
     def __next__(self) -> Any:
         call = self._call
         call.being_read = True
         try:
-            item = next(self._inner)
+            item = next(self.__wrapped__)
         except BaseException as raised:
             call.stream_ended(raised)
             raise
@@ -97,13 +120,13 @@ class _AsyncTap(_Tap):
     __slots__ = ()
 
     def __aiter__(self) -> AsyncIterator[Any]:
-        return _AsyncLoop(self._inner, self._call, self._feed)
+        return _AsyncLoop(self.__wrapped__, self._call, self._feed)
 
     async def __anext__(self) -> Any:
         call = self._call
         call.being_read = True
         try:
-            item = await anext(self._inner)
+            item = await anext(self.__wrapped__)
         except BaseException as raised:
             call.stream_ended(raised)
             raise

@@ -1,6 +1,7 @@
 """Watch model calls in an HTTP library. All of the app's traffic passes here, so this only ever reads.
 
-A request is a call if it is a POST, a format claims its path, and its body is in memory and in that format.
+A request may be a call if it is a POST, a format claims its path, and its body is in memory and in that
+format. `evidence.py` decides whether it is one.
 """
 
 import functools
@@ -10,7 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from histwatch import _formats
-from histwatch._capture import held, layers, providers
+from histwatch._capture import evidence, held, layers, providers
 from histwatch._capture.call import Call, Fetch
 from histwatch._capture.exchange import Exchange
 from histwatch._capture.patching import Arguments, Keywords
@@ -104,7 +105,7 @@ def _path_endings(formats: tuple[Format, ...]) -> tuple[str, ...]:
     return tuple(ending for wire_format in formats for ending in wire_format.paths)
 
 
-def begin_call(url: str, body: object) -> Exchange | None:
+def begin_call(url: str, body: object, by_model_client: bool = False) -> Exchange | None:
     """None unless a format claims this POST. The body is plain data that the app will not change."""
     try:
         parts = urlsplit(url)
@@ -112,14 +113,20 @@ def begin_call(url: str, body: object) -> Exchange | None:
         port = parts.port or providers.DEFAULT_PORTS.get(parts.scheme)
     except ValueError:  # the library is about to refuse this URL
         return None
-    wire_format = _formats.for_call(parts.path, body) if isinstance(body, dict) else None
+    if not isinstance(body, dict):
+        return None
+    wire_format = _formats.for_call(parts.path, body)
     if wire_format is None:
         return None
     provider = providers.of_host(host, wire_format.provider)
     request = wire_format.parse_request(body, provider, (host, port), parts.path)
-    is_provider = bool(providers.of_host(host, ""))
-    needs_proof = wire_format.has_common_paths and not is_provider
-    return Exchange(Call(request), wire_format, request, needs_proof)
+    doubt = None
+    if not by_model_client and not providers.is_provider(host):
+        is_dialogue = evidence.sends_dialogue(wire_format, body)
+        if wire_format.has_common_paths or not is_dialogue:
+            names_model = "model" in body or not wire_format.has_common_paths
+            doubt = evidence.Doubt(request, parts.path, names_model, is_dialogue)
+    return Exchange(Call(request, doubt=doubt), wire_format, request, doubt)
 
 
 def _begin_fetch(path: str) -> Exchange | None:

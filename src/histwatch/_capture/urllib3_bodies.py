@@ -4,8 +4,6 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import wrapt
-
 from histwatch._capture import streams
 from histwatch._capture.call import Call
 from histwatch._capture.exchange import Exchange, FeedBytes
@@ -22,9 +20,7 @@ def followed(raw: Any, status: int, headers: Mapping[str, str], exchange: Exchan
     return proxy
 
 
-class _File(wrapt.ObjectProxy):  # type: ignore[type-arg]
-    """wrapt keeps names that start with `_self_` on the proxy, and passes all others on."""
-
+class _File(streams.Proxy):
     _self_call: Call
     _self_feed: FeedBytes
 

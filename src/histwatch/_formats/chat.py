@@ -119,6 +119,7 @@ def _message(role: Role, item: Mapping[str, Any]) -> Message:
             name=author,
             opaque=said.opaque,
             other_text=said.other_text,
+            offered_tools=said.offered_tools,
         )
     return Message(
         role,
@@ -130,6 +131,7 @@ def _message(role: Role, item: Mapping[str, Any]) -> Message:
         is_compaction=said.is_compaction,
         reasoning=said.reasoning or _reasoning_in(item),
         other_text=said.other_text,
+        offered_tools=said.offered_tools,
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from histwatch._formats import unknown
+from histwatch._formats import tools, unknown
 from histwatch._formats.values import elements, fields, json_text, plain, string
 from histwatch._model import Media, Role
 
@@ -62,6 +62,7 @@ class Content:
     is_compaction: bool = False
     reasoning: str = ""
     other_text: str = ""
+    offered_tools: tuple[str, ...] = ()
 
 
 def role_of(item: Mapping[str, Any]) -> Role:
@@ -110,6 +111,7 @@ def read(content: object, role: Role) -> Content:
         is_compaction=is_compaction,
         reasoning=unknown.text_in(reasoning) if reasoning else "",
         other_text=unknown.text_in(unread) if unread else "",
+        offered_tools=tuple([name for part in unread for name in tools.offered_by(part)]) if unread else (),
     )
 
 

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
-from histwatch._formats import content, unknown
+from histwatch._formats import content, tools, unknown
 from histwatch._formats.values import elements, fields, json_text, name, string
 from histwatch._model import Media, Message, ToolCall, ToolResult
 
@@ -42,6 +42,7 @@ def read(item: object) -> Message:
         opaque=spoken.opaque or any(part.opaque for part in (said, *outputs)),
         reasoning="\n".join(said.reasoning),
         other_text="\n".join([text for part in (said, *outputs) for text in part.other_texts]),
+        offered_tools=tools.names_in([fields(block.get("toolAddition")).get("tool") for block in blocks]),
     )
 
 

@@ -75,7 +75,8 @@ class Gemini(Format):
     def parse_tool(self, tool: Any) -> Tool:
         declaration = snake_fields(tool)
         if "name" not in declaration:  # one of the provider's own, such as {"googleSearch": {}}
-            return Tool(name=next(iter(declaration), ""), is_function=False)
+            kinds = [kind for kind, settings in declaration.items() if isinstance(settings, Mapping)]
+            return Tool(name=kinds[0] if len(declaration) == len(kinds) == 1 else "", is_function=False)
         return Tool(
             name=string(declaration["name"]),
             description=string(declaration.get("description")),

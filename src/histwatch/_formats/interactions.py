@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from histwatch._formats import content, endings, readers, sampling, unknown
+from histwatch._formats import content, endings, readers, sampling, tools, unknown
 from histwatch._formats.framing import decoded
 from histwatch._formats.protocol import Format, NoteStyle
 from histwatch._formats.spelling import plain
@@ -71,7 +71,8 @@ class Interactions(Format):
         if kind in _STEP_ROLES or "role" in step:  # The first version of the API had turns with roles.
             role = _STEP_ROLES.get(kind) or content.role_of(step)
             said = content.read(step.get("content"), role)
-            return Message(role, said.text, media=said.media, opaque=said.opaque)
+            added = tools.names_in(step.get("added_tools"))
+            return Message(role, said.text, media=said.media, opaque=said.opaque, offered_tools=added)
         if kind == "function_call":
             call = ToolCall(
                 id=string(step.get("id")),

@@ -24,6 +24,8 @@ from histwatch._formats.values import UNKNOWN_MODEL, count, elements, fields, js
 from histwatch._model import Message, Reply, Request, Server, ToolCall, ToolResult
 
 _VERTEX_PATH = re.compile(r"publishers/anthropic/models/([^/:]+):(?:rawPredict|streamRawPredict)$")
+# A request names only a toolset, such as the browser. The provider marks each call of one of its members.
+_TOOLSET_MEMBER = re.compile(r"[a-z_]{1,32}")
 _TOOL_CHANGES = frozenset(("tool_addition", "tool_removal"))
 _HOSTED_CALLS = frozenset(("server_tool_use", "mcp_tool_use"))
 _OWN_BLOCKS = frozenset({
@@ -121,6 +123,7 @@ class Messages(Format):
             is_compaction=said.is_compaction,
             reasoning=said.reasoning,
             other_text="".join(part.other_text for part in (said, *outputs)),
+            offered_tools=tuple(tool for part in (said, *outputs) for tool in part.offered_tools),
         )
 
     def parse_reply(self, body: Any) -> Reply:
@@ -217,10 +220,12 @@ def _has_compaction(blocks: object) -> bool:
 
 
 def _tool_call(block: Mapping[str, Any]) -> ToolCall:
+    tool = name(block.get("name")) or ""
     return ToolCall(
         id=string(block.get("id")),
-        name=name(block.get("name")) or "",
+        name=tool,
         arguments=json_text(block.get("input")),
+        is_providers=bool(block.get("toolset_name") and _TOOLSET_MEMBER.fullmatch(tool)),
     )
 
 

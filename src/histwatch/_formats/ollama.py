@@ -126,6 +126,7 @@ class Events(readers.Events):
         elif line.get("done"):
             self._last = _ending(line)
         else:
+            self._last.model = self._last.model or name(line.get("model"))
             return False
         return True
 

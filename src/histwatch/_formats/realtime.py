@@ -18,6 +18,7 @@ _MAX_WAITING = 1_000  # items with no response yet; a session that only transcri
 # Other services, such as market data, have the path /realtime too. A model's first event shows the format.
 _FRAMES_TO_SHOW_FORMAT = 10
 
+_OWN_SETTINGS = frozenset(("output_modalities", "turn_detection", "input_audio_format"))
 _WANTED = frozenset({
     "session.created", "session.updated", "response.created", "response.done",
     "conversation.item.added", "conversation.item.created", "conversation.item.deleted",
@@ -81,6 +82,7 @@ class Session:
         self._silent: set[str] = set()  # those of them that have no content yet
         self._has_responded = False
         self._is_realtime = False
+        self._is_certain = False  # other services have sessions and responses too
         self._frames_left_to_show_it = _FRAMES_TO_SHOW_FORMAT
 
     def wants_sent(self, head: str) -> bool:
@@ -126,6 +128,7 @@ class Session:
             self._has_responded = False
             for held in (self._settings, self._waiting, self._open, self._silent):
                 held.clear()
+        self._is_certain |= _is_models(settings)
         self._settings.update(settings)
         self._id = self._id or name(settings.get("id"))
         return steps
@@ -160,13 +163,21 @@ class Session:
         return steps
 
     def _begin(self, key: str, response: Mapping[str, Any]) -> Began:
+        self._is_certain |= _is_models(response)
         out_of_band = response.get("conversation_id", "") is None
         items = []
         if not out_of_band:
             items = list(self._waiting.values())
             self._waiting.clear()
         body = FORMAT.with_items({**self._settings, "id": self._id}, items)
-        return Began(key, FORMAT.parse_request(body, self._provider, self._server), side=out_of_band)
+        request = FORMAT.parse_request(body, self._provider, self._server)
+        return Began(key, request, side=out_of_band, is_certain=self._is_certain)
+
+
+def _is_models(session_or_response: Mapping[str, Any]) -> bool:
+    if string(session_or_response.get("object")).startswith("realtime."):
+        return True
+    return not _OWN_SETTINGS.isdisjoint(session_or_response)
 
 
 FORMAT = Realtime()

@@ -33,6 +33,12 @@ _REMINDERS = frozenset(("reasoning_deadline", "current_time_reminder", _TRIGGER)
 # How the types start of the calls and results that have a `call_id`, although the provider runs them.
 _HOSTED_CALLS = ("program", "clock_call", "multi_agent_call")
 
+# The calls of tools that the provider defines and the app runs. Their declarations have no name.
+_PROVIDERS_CALLS = frozenset({
+    "apply_patch_call", "computer_call", "local_shell_call", "shell_call", "tool_search_call",
+    "video_metadata_call", "video_read_call",
+})  # fmt: skip
+
 # Where a call has its arguments, which depends on the kind of tool.
 _ARGUMENT_KEYS = ("arguments", "input", "action", "actions", "operation")
 # Where other libraries' messages have their text. Of the items here, only messages and reasoning use one.
@@ -201,7 +207,7 @@ def _is_hosted_work(value: object) -> bool:
 
 def _unread(role: Role, item: Mapping[str, Any]) -> Message:
     """A hosted tool's work, a setting or a reference to a stored item. Only the provider knows its size."""
-    return Message(role, opaque=True, other_text=unknown.text_in(item))
+    return Message(role, opaque=True, other_text=unknown.text_in(item), offered_tools=tools.offered_by(item))
 
 
 def _is_message(item: Mapping[str, Any]) -> bool:
@@ -211,9 +217,17 @@ def _is_message(item: Mapping[str, Any]) -> bool:
 
 def _tool_call(item: Mapping[str, Any], kind: str, call_id: str) -> Message:
     arguments = next(filter(None, map(item.get, _ARGUMENT_KEYS)), None)
-    tool = name(item.get("name")) or name(kind.removesuffix("_call"))
+    is_providers = kind in _PROVIDERS_CALLS
+    own_name = None if is_providers else name(item.get("name"))
+    tool = own_name or name(kind.removesuffix("_call"))
     is_async = bool(item.get("async") or item.get("async_"))  # The client's models use the second name.
-    call = ToolCall(id=call_id, name=tool or "", arguments=json_text(arguments), is_async=is_async)
+    call = ToolCall(
+        id=call_id,
+        name=tool or "",
+        arguments=json_text(arguments),
+        is_async=is_async,
+        is_providers=is_providers,
+    )
     return Message("assistant", tool_calls=(call,))
 
 
@@ -227,6 +241,7 @@ def _tool_result(item: Mapping[str, Any], kind: str, call_id: str) -> Message:
         media=said.media,
         opaque=said.opaque or output is None,
         other_text=unknown.text_in(item) if output is None else said.other_text,
+        offered_tools=tools.offered_by(item),
     )
 
 

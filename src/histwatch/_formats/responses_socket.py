@@ -102,7 +102,7 @@ class Session:
         if response.is_warm_up:
             return []
         request = self._format.parse_request(response.body, self._provider, self._server)
-        return [Began(response.key, request, reply_so_far=response.events.reply)]
+        return [Began(response.key, request, reply_so_far=response.events.reply, is_certain=False)]
 
     def _created(self, lane: str, created: Mapping[str, Any]) -> list[Step]:
         steps: list[Step] = []

@@ -17,6 +17,7 @@ class Began:
     request: Request
     side: bool = False  # the call adds nothing to the conversation
     reply_so_far: Callable[[], Reply] = Reply  # read if the connection closes before the call ends
+    is_certain: bool = True  # the path or the events so far can only be a model's
 
 
 @dataclass(slots=True)

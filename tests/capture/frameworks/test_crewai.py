@@ -125,3 +125,15 @@ def test_a_crews_knowledge_is_retrieval_and_its_run_is_not_a_session(scenario):
     assert (query["call.kind"], answer["call.kind"]) == ("side", "main")
     assert (answer["history.owner"], answer["conversation.source"]) == ("crewai", "inferred")
     assert answer["tokens.part.retrieval"] == pytest.approx(count(document), rel=0.1)
+
+
+def test_a_runs_inputs_stay_out_of_the_agents_label(scenario):
+    researcher = Agent(
+        role="{topic} Researcher", goal="Plan the visit", backstory=SYSTEM, llm=LLM(model=MODEL)
+    )
+    crew = Crew(
+        agents=[researcher], tasks=[Task(description="Plan", expected_output="A plan", agent=researcher)]
+    )
+    crew.kickoff(inputs={"topic": "Jane's biopsy"})
+    crew.copy().kickoff_for_each([{"topic": "Bob's debts"}])
+    assert [call["label.agent"] for call in scenario.telemetry.calls] == ["{topic} Researcher"] * 2

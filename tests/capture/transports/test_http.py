@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import functools
 import gc
 import io
 import json
@@ -105,29 +106,6 @@ def test_other_services_are_left_alone(app, server, calls):
     assert (len(server.received), calls) == (5, [])
 
 
-LOOKALIKES = {
-    "/api/chat": BODY,
-    "/api/generate": {"model": "sdxl", "prompt": "A ferry at dawn"},
-    "/surveys/7/responses": {"model": "Phone 12", "input": "The battery is weak."},
-    "/crm/interactions": {"agent": "desk-4", "input": "The customer called."},
-}
-
-
-@pytest.mark.parametrize("answer", [whole({"id": "a7", "saved": True}), streamed([{"token": "Gate"}])])
-@pytest.mark.parametrize("app", ["httpx", "requests", "aiohttp"])
-def test_a_request_that_only_looks_like_a_call_is_told_by_its_reply(app, answer, server, calls):
-    server.answers = [answer]
-    for path, body in LOOKALIKES.items():
-        post(app, server.url + path, body)
-    assert (len(server.received), calls) == (len(LOOKALIKES), [])
-
-
-def test_a_call_to_a_common_path_is_recorded_although_its_reply_is_unread(server, calls):
-    server.answers = [Answer([HANG])]
-    requests.post(server.url + "/api/chat", json=BODY, stream=True).close()
-    assert calls.only.request.api == "ollama"
-
-
 def test_minimaxs_own_path_is_chat(server, calls):
     post("requests", server.url + "/v1/text/chatcompletion_v2")
     assert calls.only.reply.input_tokens == 41
@@ -172,6 +150,45 @@ def test_a_requests_response_can_still_be_pickled_and_its_raw_file_set_up(server
     response = requests.post(server.url + CHAT, json=BODY, stream=True)
     assert pickle.loads(pickle.dumps(response)).json() == copy.copy(response).json()
     assert [call.said for call in calls] == [SAID, SAID]
+
+
+def _outcome(copier, value):
+    try:
+        return type(copier(value))
+    except Exception as error:
+        return type(error), str(error)
+
+
+def _tapped_objects(url, look):
+    with requests.post(url, json=BODY, stream=True) as response:
+        yield look(response.raw)
+        yield look(response.raw.stream())
+    with httpx.stream("POST", url, json=BODY, verify=False) as response:
+        yield look(response.stream)
+        yield look(iter(response.stream))
+
+    async def with_aiohttp():
+        async with (
+            pytest.importorskip("aiohttp").ClientSession() as session,
+            session.post(url, json=BODY) as response,
+        ):
+            return look(response.content)
+
+    yield asyncio.run(with_aiohttp())
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # a half-copied event loop
+@pytest.mark.parametrize("copier", [copy.copy, copy.deepcopy, pickle.dumps])
+def test_an_unread_reply_is_copied_as_it_is_unwatched(copier, server, request):
+    look = functools.partial(_outcome, copier)
+    unwatched = list(_tapped_objects(server.url + CHAT, look))
+    request.getfixturevalue("calls")
+    assert list(_tapped_objects(server.url + CHAT, look)) == unwatched
+
+
+def test_the_copy_of_a_raw_file_gives_the_body(server, calls):
+    response = requests.post(server.url + CHAT, json=BODY, stream=True)
+    assert copy.copy(response.raw).read() == whole().pieces[0]
 
 
 def _read_in_a_block(raw):

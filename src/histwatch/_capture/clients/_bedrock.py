@@ -59,9 +59,11 @@ def _begin(client: Any, args: Arguments, kwargs: Keywords) -> Exchange | None:
         params = argument(args, kwargs, 1, "api_params")
         model = quote(str(params.get("modelId", "")), safe="")
         url = f"{client.meta.endpoint_url}/model/{model}/{_PATHS[operation]}"
-        if "body" in params:  # InvokeModel takes the vendor's own JSON
-            return transport_calls.begin_call(url, transport_calls.parsed(params["body"]))
-        return transport_calls.begin_call(url, transport_calls.snapshot(params))
+        # InvokeModel takes the vendor's own JSON.
+        body = (
+            transport_calls.parsed(params["body"]) if "body" in params else transport_calls.snapshot(params)
+        )
+        return transport_calls.begin_call(url, body, by_model_client=True)
     return None
 
 

@@ -103,7 +103,7 @@ class _Chunks(streams.StandIn):
     """A model's generator. Its scope and fallback hold only during each step, so the app never gets them."""
 
     def __init__(self, inner: Any, events: Events, scope: Scope, begin: Callable[[], Call | None]) -> None:
-        self._inner = inner
+        self.__wrapped__ = inner
         self._events = events
         self._scope = scope
         self._begin: Callable[[], Call | None] | None = begin
@@ -138,7 +138,7 @@ class _SyncChunks(_Chunks):
     def __next__(self) -> Any:
         try:
             with _scope.entered(self._scope), Fallback(self._begun_call()):
-                chunk = next(self._inner)
+                chunk = next(self.__wrapped__)
         except BaseException as raised:
             self._ended(raised)
             raise
@@ -147,7 +147,7 @@ class _SyncChunks(_Chunks):
 
     def close(self) -> None:
         self._closed()
-        self._inner.close()
+        self.__wrapped__.close()
 
 
 class _AsyncChunks(_Chunks):
@@ -157,7 +157,7 @@ class _AsyncChunks(_Chunks):
     async def __anext__(self) -> Any:
         try:
             with _scope.entered(self._scope), Fallback(self._begun_call()):
-                chunk = await anext(self._inner)
+                chunk = await anext(self.__wrapped__)
         except BaseException as raised:
             self._ended(raised)
             raise
@@ -166,7 +166,7 @@ class _AsyncChunks(_Chunks):
 
     async def aclose(self) -> None:
         self._closed()
-        await self._inner.aclose()
+        await self.__wrapped__.aclose()
 
 
 def _stream(wrapped: Any, model: Any, args: Arguments, kwargs: Keywords) -> Any:

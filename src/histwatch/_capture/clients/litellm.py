@@ -3,8 +3,6 @@
 import sys
 from typing import Any
 
-import wrapt
-
 from histwatch import _formats
 from histwatch._capture import layers, streams, transport_calls
 from histwatch._capture.call import Call
@@ -55,7 +53,7 @@ def _followed(result: Any, exchange: Exchange) -> Any:
     return result
 
 
-class _Stream(wrapt.ObjectProxy):  # type: ignore[type-arg]
+class _Stream(streams.Proxy):
     """It gives the bytes of server-sent events. One that is closed early ends its call once it is freed."""
 
     _self_call: Call
