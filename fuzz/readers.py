@@ -25,8 +25,8 @@ with atheris.instrument_imports(include=["histwatch"]):
     from histwatch._report import conversations
     from histwatch._report.gate import Gate
     from histwatch._report.summary import summarise
-    from histwatch._report.views import as_json, terminal
-    from histwatch._report.views.page import details, overview
+    from histwatch._report.views import as_json, details, terminal
+    from histwatch._report.views.page import overview
 
     sources.find_all()  # imports them here, so that the fuzzer sees their branches
 

@@ -3,9 +3,10 @@
 import pytest
 
 from histwatch._record import Finding
-from histwatch._report.compare import Run, compare
-from histwatch._report.compare import page as comparison_page
+from histwatch._report.compare import compare
 from histwatch._report.conversations import group
+from histwatch._report.runs import Run
+from histwatch._report.views import page as comparison_page
 from support.calls import play, window
 from support.changed import replace
 from support.pages import HOSTILE, LONG_IDS, with_fields
@@ -21,7 +22,7 @@ def opened(browser, tmp_path):
 
     def open_page(before, after):
         comparison = compare(Run(HOSTILE, group(before)), Run(LONG_IDS[0], group(after)))
-        comparison_page.write(comparison, tmp_path / "page.html")
+        comparison_page.write_comparison(comparison, tmp_path / "page.html")
         tab.goto((tmp_path / "page.html").as_uri())
         return tab
 

@@ -5,7 +5,7 @@ from datetime import datetime, timezone
 
 import pytest
 
-from histwatch._report.parts import has_parts
+from histwatch._report.conversations import has_parts
 from support.calls import jaeger_trace, play
 from support.logs import START_S, SYSTEM, answer, conversations, question, request, sizes, turns, write
 

@@ -8,7 +8,7 @@ from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage, messages_to_dict
 
 from histwatch._logs import files
-from histwatch._report.parts import has_parts
+from histwatch._report.conversations import has_parts
 from support.logs import SYSTEM, answer, conversations, question, sizes, transcript, turns, write
 
 SHAREGPT_NAMES = {"system": "system", "user": "human", "assistant": "gpt"}

@@ -9,7 +9,7 @@ import openai
 import pytest
 
 import histwatch
-from histwatch._report.views.page import prompt_text
+from histwatch._report.views import prompt
 from support.dialogue import assistant, user
 from support.transport import Provider, chat_reply
 
@@ -70,7 +70,7 @@ def test_the_view_opens_at_the_turn_of_the_worst_finding(cli, files):
 
 
 def test_a_full_page_says_what_it_left_out(cli, files, monkeypatch):
-    monkeypatch.setattr(prompt_text, "_MAX_CHARACTERS", 100)
+    monkeypatch.setattr(prompt, "_MAX_CHARACTERS", 100)
     cli("report", files.calls, files.prompts, "--html", files.page)
     page = files.page.read_text("utf-8")
     assert ("has no room for the later turns" in page, "Question 4" in page) == (True, False)

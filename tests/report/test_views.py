@@ -12,9 +12,8 @@ from rich.console import Console
 from histwatch._findings import KINDS, evidence_of
 from histwatch._report.conversations import group
 from histwatch._report.summary import summarise
-from histwatch._report.views import terminal
+from histwatch._report.views import details, terminal
 from histwatch._report.views.live import Follower
-from histwatch._report.views.page import details
 from support.calls import compacted, lines, play, record, window
 from support.changed import replace
 from support.pages import SITE, with_fields, with_tools

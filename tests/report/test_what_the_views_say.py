@@ -6,9 +6,9 @@ import re
 import pytest
 
 from histwatch._record import Finding, Forecast
-from histwatch._report import wording
 from histwatch._report.conversations import Conversation
-from histwatch._report.short_ids import short_ids
+from histwatch._report.description import outlook_of
+from histwatch._report.wording import short_ids
 from support.calls import play, record, window
 from support.changed import replace
 from support.pages import LONG_IDS, SITE, with_fields, with_tools, without_text
@@ -170,7 +170,7 @@ def test_a_forecast_follows_from_the_figures_beside_it(turns_left, ending):
     conversation = Conversation(
         "chat", with_fields(calls, growth=growth, forecast=forecast, room_left=118_400)
     )
-    arithmetic = wording.outlook(conversation).arithmetic
+    arithmetic = outlook_of(conversation).arithmetic
     assert arithmetic.startswith("There is room for 118,400 more tokens: 52 turns at 2,275 tokens a turn.")
     assert arithmetic.endswith(ending)
 

@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     from rich.text import Text
 
     from histwatch._report.gate import Gate
-    from histwatch._report.views.terminal import tolerate_any_text
+    from histwatch._report.views.drawing import tolerate_any_text
 
     gate = Gate(
         max_slope=args.max_slope,

@@ -10,7 +10,8 @@ from histwatch._cli.source_options import add_filter_arguments, loaded
 from histwatch._printable import printable, printable_url
 
 if TYPE_CHECKING:
-    from histwatch._report.compare import Comparison, Run
+    from histwatch._report.compare import Comparison
+    from histwatch._report.runs import Run
 
 HELP = "Set two runs side by side, to see whether a change helped: in the terminal, as a page or as JSON."
 _FAILED = 1
@@ -55,20 +56,20 @@ def run(args: argparse.Namespace) -> int:
     from rich.console import Console
 
     from histwatch._report import prices
-    from histwatch._report.compare import as_json, compare, page, terminal
-    from histwatch._report.views.page import check_can_write
+    from histwatch._report.compare import compare
+    from histwatch._report.views import as_json, page, terminal
 
     if args.html:
-        check_can_write(args.html, [args.before, args.after])
+        page.check_can_write(args.html, [args.before, args.after])
     warnings: list[str] = []
     with prices.given(args.price):
         before = _read(args.before, args.where_before, args, warnings)
         after = _read(args.after, args.where_after, args, warnings)
         comparison = compare(before, after, warnings)
         if args.html:
-            page.write(comparison, args.html)
+            page.write_comparison(comparison, args.html)
         if args.json:
-            as_json.write(comparison, sys.stdout)
+            as_json.write_comparison(comparison, sys.stdout)
         else:
             terminal.print_comparison(comparison, Console())
     sys.stdout.flush()  # so that in a log the lines below come last
@@ -78,7 +79,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _read(source: str, own_labels: list[str], args: argparse.Namespace, warnings: list[str]) -> "Run":
-    from histwatch._report.compare import Run
+    from histwatch._report.runs import Run
 
     labels = [*args.where, *own_labels]
     own_warnings: list[str] = []

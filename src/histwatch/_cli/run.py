@@ -139,7 +139,7 @@ def _place_of(verdict: "Verdict", prompts_path: str) -> list[str]:
 
     if verdict.first_fix is None:
         return []
-    began = verdict.first_fix.finding.sightings[0].call
+    began = verdict.first_fix.finding.first.call
     try:
         prompts = read_prompts(prompts_path)  # it may hold earlier runs too, so it has its own names
     except (ValueError, OSError):

@@ -22,8 +22,8 @@ def run(args: argparse.Namespace) -> int:
     from rich.console import Console
     from rich.live import Live
 
+    from histwatch._report.views.drawing import tolerate_any_text
     from histwatch._report.views.live import Follower
-    from histwatch._report.views.terminal import tolerate_any_text
 
     if not os.path.isdir(os.path.dirname(args.file) or "."):
         raise ValueError(f"{args.file}: its directory does not exist")

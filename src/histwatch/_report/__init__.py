@@ -1,1 +1,1 @@
-"""Recorded calls, read (`read/`), joined into conversations, summed up, judged and shown (`views/`)."""
+"""Calls joined into conversations, summed up and judged. `views/` only draws what is decided here."""

@@ -1,34 +1,50 @@
-"""Group calls into conversations, worst first."""
+"""Joins calls into conversations, and knows what each one's calls show."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from operator import attrgetter
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from histwatch._findings import codes_with, comes_first, urgency
+from histwatch._logs.options import label_of
 from histwatch._measure.growth import is_partial, replay
-from histwatch._record import Block, CallRecord, Growth, Shape
+from histwatch._record import Block, CallRecord, Growth, Parts, Shape
 from histwatch._report import prices
-from histwatch._report.problems import Problem, problems_of, worst_first
+from histwatch._report.problems import Problem, Sighting, problems_of, worst_first
+from histwatch._report.wording import Tone
 
-_ALARMING_STATUSES = ("overflow", "near_limit")  # the worst first
+ALARMING_STATUSES = ("overflow", "near_limit")  # the worst first
 _CLOCK_TOKENS = 8  # by which the same system prompt may differ from run to run
 _LARGEST_MESSAGES = 3  # a call records no more than this
+
+
+def prompt_parts(call: CallRecord) -> Parts:
+    """Without the provider's further passes, as for a hosted search, which are in the part `other`."""
+    passes = call.input_tokens - call.prompt_size
+    return replace(call.parts, other=max(call.parts.other - passes, 0)) if passes else call.parts
+
+
+def has_parts(call: CallRecord) -> bool:
+    """A log without text gives only the total, which is then all in the part `other`."""
+    return call.parts.other < call.input_tokens
 
 
 @dataclass(frozen=True)
 class LargeMessage:
     block: Block
     call_index: int  # of the call that first sent it, in `Conversation.calls`
+    turn: int | None
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Conversation:
+    """A report ranks and judges all conversations by the values here, without going back to their calls."""
+
     id: str
     calls: Sequence[CallRecord]  # the main calls, in order; at least one
     side_calls: Sequence[CallRecord] = ()
@@ -36,13 +52,50 @@ class Conversation:
     agents: Sequence["Conversation"] = ()  # those that have a history of their own, under the same id
     curve: str | None = None  # the agent's name, if this is one of them
 
+    def __post_init__(self) -> None:
+        calls = self.calls
+        self.last = calls[-1]
+        self.started_ns = calls[0].started_ns
+        self.peak_tokens = max(call.prompt_size for call in calls)
+        self.compactions = sum(call.compaction is not None for call in calls)
+        self.has_parts = any(map(has_parts, calls))
+        self.was_ever_refused = any(call.status == "overflow" for call in calls)
+        # If the last call failed, it may have no growth of its own.
+        known = (call.growth for call in reversed(calls) if call.growth.per_call is not None)
+        self.growth = next(known, self.last.growth)
+
     @property
     def curves(self) -> list["Conversation"]:
         return [self, *self.agents]
 
     @property
+    def curves_worst_first(self) -> list["Conversation"]:
+        """The first stands for the conversation in tables."""
+
+        def rank(curve: Conversation) -> tuple[bool, bool, float]:
+            has_worst = any(finding is self.all_findings[0] for finding in curve.findings)
+            return (not has_worst, not curve.at_the_limit, curve.distance_to_limit)
+
+        return sorted(self.curves, key=rank)
+
+    def name_of(self, curve: "Conversation") -> str:
+        """The label `agent`, if it tells this curve from the others. It is empty if there are no others."""
+        if not self.agents:
+            return ""
+        label = label_of(curve.last, "agent")
+        taken = [label_of(other.last, "agent") for other in self.curves if other is not curve]
+        if label and label not in taken:
+            return label
+        return curve.curve or "main"
+
+    @property
     def all_calls(self) -> list[CallRecord]:
         return [call for curve in self.curves for call in (*curve.calls, *curve.side_calls)]
+
+    @cached_property
+    def findings(self) -> list[Problem]:
+        """The worst first."""
+        return problems_of(self.calls, bounded=self.bounded, rejoined=self.rejoined)
 
     @cached_property
     def all_findings(self) -> list[Problem]:
@@ -50,17 +103,20 @@ class Conversation:
         findings = [finding for curve in self.curves for finding in curve.findings]
         return worst_first(findings, lambda finding: [finding])
 
-    @property
-    def last(self) -> CallRecord:
-        return self.calls[-1]
+    def sightings(self) -> Iterator[Sighting]:
+        """Each time that one of `all_findings` was raised."""
+        for curve in self.curves:
+            codes = {problem.code for problem in curve.findings}
+            for call in curve.calls:
+                yield from (Sighting(call, finding) for finding in call.findings if finding.code in codes)
 
-    @cached_property
-    def growth(self) -> Growth:
-        """The latest that is known. If the last call failed, it may have none of its own."""
-        for call in reversed(self.calls):
-            if call.growth.per_call is not None:
-                return call.growth
-        return self.last.growth
+    @property
+    def tone(self) -> Tone:
+        if any(curve.at_the_limit for curve in self.curves):
+            return "bad"
+        if self.all_findings:
+            return "bad" if any(finding.is_urgent for finding in self.all_findings) else "warn"
+        return "good" if self.bounded and not self.has_unknown_status else "neutral"
 
     @property
     def shape(self) -> Shape:
@@ -88,7 +144,7 @@ class Conversation:
 
     @property
     def at_the_limit(self) -> bool:
-        return self.last.status in _ALARMING_STATUSES
+        return self.last.status in ALARMING_STATUSES
 
     @property
     def calls_left(self) -> int | None:
@@ -108,18 +164,9 @@ class Conversation:
         left = self.calls_left if self.turns_left is None else self.turns_left
         return math.inf if left is None else left
 
-    @cached_property
-    def peak_tokens(self) -> int:
-        return max(call.prompt_size for call in self.calls)
-
-    @cached_property
-    def compactions(self) -> int:
-        return sum(call.compaction is not None for call in self.calls)
-
-    @cached_property
-    def findings(self) -> list[Problem]:
-        """The worst first."""
-        return problems_of(self.calls, bounded=self.bounded, rejoined=self.rejoined)
+    @property
+    def grows_without_known_limit(self) -> bool:
+        return self.growth.unbounded and self.last.window_limit is None
 
     @cached_property
     def largest(self) -> list[LargeMessage]:
@@ -134,7 +181,7 @@ class Conversation:
                 earlier[likeness] = earlier.get(likeness, 0) + 1
                 identity = (likeness, earlier[likeness])
                 if identity not in messages:
-                    messages[identity] = LargeMessage(block, index)
+                    messages[identity] = LargeMessage(block, index, call.turn)
         by_size = sorted(messages.values(), key=lambda message: -message.block.tokens)
         return by_size[:_LARGEST_MESSAGES]
 
@@ -153,44 +200,63 @@ class Conversation:
     @cached_property
     def cost(self) -> float | None:
         """US dollars, side calls included. None unless every call has a price."""
-        costs = [prices.as_recorded(call) for call in (*self.calls, *self.side_calls)]
-        if None in costs:
-            return None
-        return sum(cost or 0 for cost in costs)
+        return prices.sum_if_known([prices.as_recorded(call) for call in (*self.calls, *self.side_calls)])
+
+    @property
+    def cost_with_agents(self) -> float | None:
+        return prices.sum_if_known([curve.cost for curve in self.curves])
 
 
 class Conversations(list[Conversation]):
     """Conversations, and the side calls that belong to none of them."""
 
-    stray_side_calls: Sequence[CallRecord] = ()
+    def __init__(self) -> None:
+        self.stray_side_calls: list[CallRecord] = []
+
+    @property
+    def all_calls(self) -> list[CallRecord]:
+        return [call for conversation in self for call in conversation.all_calls] + self.stray_side_calls
+
+    def join(self, records: Iterable[CallRecord], side_callers: Container[str | None]) -> None:
+        """Add the calls of one id. Of all other calls, only the callers that made a side call are needed."""
+        # A worker takes a caller's first calls for main calls, until it sees that their replies are not kept.
+        calls = [
+            _as_side_call(call) if call.kind == "main" and call.caller in side_callers else call
+            for call in records
+        ]
+        calls.sort(key=attrgetter("started_ns"))  # the sort is stable, so a chat log keeps its order
+        _correct_single_calls(calls)
+        for number, run in enumerate(_split_at_restarts(calls), 1):
+            name = calls[0].conversation_id + (f" ({number})" if number > 1 else "")
+            curves = [_curve(name, curve, each) for curve, each in _by_curve(run).items()]
+            side_calls = [call for call in run if call.kind == "side"]
+            if not curves:
+                self.stray_side_calls += side_calls
+                continue
+            main = curves[0]
+            main.curve = None
+            main.side_calls = side_calls
+            main.agents = curves[1:]
+            self.append(main)
 
 
 def group(records: Iterable[CallRecord]) -> Conversations:
+    """The worst comes first."""
+    by_id: defaultdict[str, list[CallRecord]] = defaultdict(list)
+    side_callers = set()
+    for record in records:
+        by_id[record.conversation_id].append(record)
+        if record.kind == "side" and record.caller:
+            side_callers.add(record.caller)
     conversations = Conversations()
-    strays = []
-    for name, calls in _by_conversation(_with_side_calls_corrected(list(records))):
-        curves = [_curve(name, curve, each) for curve, each in _by_curve(calls).items()]
-        if not curves:
-            strays += [call for call in calls if call.kind == "side"]
-            continue
-        side = [call for call in calls if call.kind == "side"]
-        conversations.append(replace(curves[0], curve=None, side_calls=side, agents=curves[1:]))
+    for calls in by_id.values():
+        conversations.join(calls, side_callers)
     conversations.sort(key=_worst_first)
-    conversations.stray_side_calls = strays
     return conversations
 
 
-def _with_side_calls_corrected(records: list[CallRecord]) -> list[CallRecord]:
-    """A worker takes a caller's first calls for main calls, until it sees that their replies are not kept."""
-    side_callers = {record.caller for record in records if record.kind == "side" and record.caller}
-    return [
-        _as_side_call(record) if record.kind == "main" and record.caller in side_callers else record
-        for record in records
-    ]
-
-
 def _as_side_call(record: CallRecord) -> CallRecord:
-    return structs.replace(record, kind="side", growth=Growth(), forecast=None, compaction=None, findings=())
+    return replace(record, kind="side", growth=Growth(), forecast=None, compaction=None, findings=())
 
 
 def _by_curve(calls: list[CallRecord]) -> dict[str | None, list[CallRecord]]:
@@ -199,7 +265,7 @@ def _by_curve(calls: list[CallRecord]) -> dict[str | None, list[CallRecord]]:
     named = {call.curve for call in main if call.curve}
     by_curve: defaultdict[str | None, list[CallRecord]] = defaultdict(list)
     for call in main:
-        agent = (call.labels or {}).get("agent") or call.caller
+        agent = label_of(call, "agent") or call.caller
         by_curve[call.curve or (agent if agent in named else None)].append(call)
     return by_curve
 
@@ -210,17 +276,6 @@ def _curve(name: str, curve: str | None, calls: list[CallRecord]) -> Conversatio
     if is_partial(calls[1:] if starts_late else calls):
         return Conversation(name, replay(calls), rejoined=True, curve=curve)
     return Conversation(name, calls, curve=curve)
-
-
-def _by_conversation(records: Iterable[CallRecord]) -> Iterator[tuple[str, list[CallRecord]]]:
-    by_id: defaultdict[str, list[CallRecord]] = defaultdict(list)
-    for record in records:
-        by_id[record.conversation_id].append(record)
-    for name, calls in by_id.items():
-        calls.sort(key=attrgetter("started_ns"))  # the sort is stable, so a chat log keeps its order
-        _correct_single_calls(calls)
-        for number, run in enumerate(_split_at_restarts(calls), 1):
-            yield (name if number == 1 else f"{name} ({number})"), run
 
 
 def _correct_single_calls(calls: list[CallRecord]) -> None:
@@ -281,7 +336,7 @@ def _worst_first(conversation: Conversation) -> tuple[float, ...]:
         harms += codes_with("at the limit")
     return (
         min(map(urgency, harms), default=math.inf),
-        _ALARMING_STATUSES.index(conversation.last.status) if conversation.at_the_limit else math.inf,
+        ALARMING_STATUSES.index(conversation.last.status) if conversation.at_the_limit else math.inf,
         not going_on,
         -sum(finding.cost or 0 for finding in going_on),
         -sum(finding.wasted_tokens or 0 for finding in going_on),

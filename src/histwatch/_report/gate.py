@@ -9,8 +9,8 @@ from functools import partial
 
 from histwatch._findings import KINDS, codes_with
 from histwatch._printable import counted, printable, shortened
-from histwatch._report import wording
 from histwatch._report.conversations import Conversation
+from histwatch._report.description import how_to_set_limit
 
 
 class _Result(Enum):
@@ -116,7 +116,7 @@ def _too_short(conversation: Conversation) -> _Judgement:
 
 def _unknown_limit(conversation: Conversation) -> _Judgement:
     model = shortened(conversation.last.model)
-    advice = wording.how_to_set_limit(conversation)
+    advice = how_to_set_limit(conversation)
     return _Judgement(_Result.UNKNOWN, f"uses {model}, whose limit is not known. {advice}")
 
 

@@ -49,8 +49,8 @@ def given(options: Iterable[str]) -> Iterator[None]:
         _given.clear()
 
 
-def any_given() -> bool:
-    return bool(_given)
+def basis() -> str:
+    return "your prices, or else list prices" if _given else "list prices"
 
 
 def _read_option(option: str) -> tuple[str, _Tier]:
@@ -95,14 +95,15 @@ def as_recorded(call: CallRecord) -> float | None:
     return of_usage(call, usage_of(call))
 
 
-def sum_if_known(costs: Sequence[float | None]) -> float | None:
-    known = [cost for cost in costs if cost is not None]
-    return sum(known) if len(known) == len(costs) else None
+def sum_if_known(values: Sequence[float | None]) -> float | None:
+    """None if any value is unknown, or there is none."""
+    known = [value for value in values if value is not None]
+    return sum(known) if known and len(known) == len(values) else None
 
 
-def sum_of_known(costs: Sequence[float | None]) -> float | None:
-    known = [cost for cost in costs if cost is not None]
-    return sum(known) if known else None
+def plus(total: float | None, cost: float | None) -> float | None:
+    """For a sum of the costs that are known. It is None until one is."""
+    return total if cost is None else (total or 0.0) + cost
 
 
 def usage_of(call: CallRecord) -> Usage:

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeVar
 
 from histwatch._findings import KINDS, comes_first, evidence_of, urgency
 from histwatch._model import CallSite
+from histwatch._printable import shortened
 from histwatch._record import CallRecord, Finding
-from histwatch._report import prices
+from histwatch._report import prices, wording
 
 _Item = TypeVar("_Item")
 
@@ -24,31 +24,30 @@ class Sighting:
 class Problem:
     """One finding, on every call that raised it. If it has stopped, its words are in the past tense."""
 
-    sightings: Sequence[Sighting]  # in order; at least one
+    first: Sighting
+    latest: Sighting
     stopped: bool
-
-    @property
-    def _latest(self) -> Finding:
-        return self.sightings[-1].finding
+    wasted_tokens: int | None  # None if it wastes no tokens, or the recording does not say
+    cost: float | None  # US dollars for the wasted tokens; None if there are none, or a price is not known
 
     @property
     def code(self) -> str:
-        return self._latest.code
+        return self.latest.finding.code
 
     @property
     def topic(self) -> str | None:
-        return self._latest.topic
+        return self.latest.finding.topic
 
     @property
     def title(self) -> str:
         kind = KINDS.get(self.code)
         if kind is None:  # a code from a later release
             return self.code
-        return kind.title_at(self.sightings[-1].call, self.stopped)
+        return kind.title_at(self.latest.call, self.stopped)
 
     @property
     def evidence(self) -> str:
-        evidence = evidence_of(self._latest, self.stopped)
+        evidence = evidence_of(self.latest.finding, self.stopped)
         return f"{evidence} {self._ending()}".lstrip() if self.stopped else evidence
 
     def _ending(self) -> str:
@@ -60,45 +59,62 @@ class Problem:
 
     @property
     def fix(self) -> str:
-        return self._latest.fix
+        return self.latest.finding.fix
 
     @property
     def first_turn(self) -> int | None:
-        return self.sightings[0].call.turn
+        return self.first.call.turn
 
     @property
     def last_turn(self) -> int | None:
-        return self.sightings[-1].call.turn
+        return self.latest.call.turn
 
     @property
     def position(self) -> int | None:
         """Of the message, in the prompt of `last_turn`."""
-        return self._latest.position
+        return self.latest.finding.position
 
     @property
     def tool(self) -> str | None:
-        return self._latest.tool
+        return self.latest.finding.tool
 
     @property
     def site(self) -> CallSite | None:
-        return self.sightings[-1].call.site
+        return self.latest.call.site
 
-    @cached_property
-    def _wasteful(self) -> list[Sighting]:
-        return [each for each in self.sightings if each.finding.wasted_tokens and prices.is_billed(each.call)]
+    @property
+    def is_urgent(self) -> bool:
+        """It harms users, and has not stopped."""
+        return comes_first(self.code) and not self.stopped
 
-    @cached_property
-    def wasted_tokens(self) -> int | None:
-        """None if the problem wastes no tokens, or the recording does not say."""
-        return sum(each.finding.wasted_tokens or 0 for each in self._wasteful) or None
+    @property
+    def heading(self) -> str:
+        """The title as a sentence. It is empty for a code from a later release."""
+        return f"{wording.capital(self.title)}." if self.code in KINDS else ""
 
-    @cached_property
-    def cost(self) -> float | None:
-        """US dollars for the wasted tokens. None if there are none, or if a price is not known."""
-        costs = [_cost(each.call, each.finding) for each in self._wasteful]
-        if not costs or None in costs:
-            return None
-        return sum(cost or 0 for cost in costs)
+    @property
+    def facts(self) -> str:
+        """What it has wasted, and where it is."""
+        facts = []
+        if self.wasted_tokens:
+            so_far = "" if self.stopped else " so far"
+            facts.append(f"Wasted{so_far}: {wording.waste(self.wasted_tokens, self.cost)}.")
+        if place := self._place():
+            facts.append(f"Where: {place}.")
+        if self.site:
+            facts.append(f"Called from {wording.site(self.site)}.")
+        return " ".join(facts)
+
+    def _place(self) -> str:
+        """Such as "turns 3 to 9, message 7, tool search"."""
+        places = []
+        if self.first_turn is not None and self.last_turn is not None:
+            places.append(wording.turn_range(self.first_turn, self.last_turn))
+        if self.position is not None:
+            places.append(f"message {self.position:,}")
+        if self.tool:
+            places.append(f"tool {shortened(self.tool, 64)}")
+        return ", ".join(places)
 
 
 def _cost(call: CallRecord, finding: Finding) -> float | None:
@@ -124,11 +140,22 @@ def problems_of(calls: Sequence[CallRecord], *, bounded: bool, rejoined: bool) -
         for finding in call.findings:
             sightings[finding.code, finding.topic].append(Sighting(call, finding))
     problems = [
-        Problem(seen, stopped=_has_stopped(seen[-1], calls, rejoined))
+        _problem(seen, stopped=_has_stopped(seen[-1], calls, rejoined))
         for (code, _), seen in sightings.items()
         if not (bounded and code in KINDS and KINDS[code].ends_when_bounded)
     ]
     return worst_first(problems, lambda problem: [problem])
+
+
+def _problem(sightings: Sequence[Sighting], stopped: bool) -> Problem:
+    wasteful = [each for each in sightings if each.finding.wasted_tokens and prices.is_billed(each.call)]
+    return Problem(
+        first=sightings[0],
+        latest=sightings[-1],
+        stopped=stopped,
+        wasted_tokens=sum(each.finding.wasted_tokens or 0 for each in wasteful) or None,
+        cost=prices.sum_if_known([_cost(each.call, each.finding) for each in wasteful]),
+    )
 
 
 def _has_stopped(latest: Sighting, calls: Sequence[CallRecord], rejoined: bool) -> bool:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from histwatch._logs import read_calls
 from histwatch._model import Request
+from histwatch._printable import counted, printable
 from histwatch._prompt.listing import SCHEMAS, ListedMessage, Lister
 from histwatch._prompt.marks import Marks
 from histwatch._record import CallRecord
@@ -36,12 +37,41 @@ class Placed:
     def identity(self) -> tuple[str, str]:
         return self.message.role, self.message.text
 
+    @property
+    def label(self) -> str:
+        message = self.message
+        name = "Tools and output format" if message.role == SCHEMAS else f"Message {self.position}"
+        parts = [self._part_name(part) for part in message.parts]
+        if len(parts) > 1:
+            parts = [f"{self._part_name(part)} {tokens:,}" for part, tokens in message.parts.items()]
+        size = ("about " if message.is_estimate else "") + counted(message.tokens, "token")
+        role = [] if message.role == SCHEMAS else [f"role {message.role}"]
+        return printable(" | ".join([name, *role, f"part {' + '.join(parts) or 'history'}", size]))
+
+    def _part_name(self, part: str) -> str:
+        return "current" if part == "history" and self.is_current else part.replace("_", " ")
+
 
 @dataclass(frozen=True, slots=True)
 class Change:
     kind: ChangeKind
-    before: Placed | None
-    after: Placed | None
+    entry: Placed  # in the later prompt, or in the earlier one if it was removed
+    before: Placed | None = None  # the same message in the earlier prompt, if it is in both
+
+    @property
+    def tokens_added(self) -> int:
+        if self.kind == "removed":
+            return -self.entry.message.tokens
+        return self.entry.message.tokens - (self.before.message.tokens if self.before else 0)
+
+    @property
+    def label(self) -> str:
+        text = f"{self.kind.capitalize()}: {self.entry.label}"
+        if self.before is None:
+            return text
+        if self.kind == "moved":
+            return f"{text} | was message {self.before.position}"
+        return f"{text} | was {self.before.message.tokens:,} tokens"
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,20 +101,20 @@ def changes(before: Sequence[Placed], after: Sequence[Placed]) -> list[Change]:
     found = []
     for stretch in stretches:
         if stretch.is_equal:
-            found += [Change("kept", *pair) for pair in zip(stretch.before, stretch.after, strict=True)]
+            found += [Change("kept", *pair) for pair in zip(stretch.after, stretch.before, strict=True)]
             continue
         left = [old for old in stretch.before if old.position not in moved_away]
         came = [new for new in stretch.after if new.position not in moved_from]
         edited_from = _edits(left, came)
         edited = {old.position for old in edited_from.values()}
-        found += [Change("removed", old, None) for old in left if old.position not in edited]
+        found += [Change("removed", old) for old in left if old.position not in edited]
         for new in stretch.after:
             if new.position in moved_from:
-                found.append(Change("moved", moved_from[new.position], new))
+                found.append(Change("moved", new, moved_from[new.position]))
             elif new.position in edited_from:
-                found.append(Change("edited", edited_from[new.position], new))
+                found.append(Change("edited", new, edited_from[new.position]))
             else:
-                found.append(Change("added", None, new))
+                found.append(Change("added", new))
     return found
 
 
@@ -149,6 +179,12 @@ class Heading:
     input_tokens: int
     is_whole: bool  # False where the provider holds the earlier messages
 
+    @property
+    def place(self) -> str:
+        if self.turn is None:
+            return "an unknown turn"
+        return f"turn {self.turn}" + (f" (call {self.call})" if self.call else "")
+
 
 @dataclass(frozen=True, slots=True)
 class KeptPrompt:
@@ -163,6 +199,17 @@ class ShownPrompt:
     messages: Sequence[Placed]
     earlier: Heading | None  # of the prompt that it is compared with
     changes: Sequence[Change]
+
+    @property
+    def summary(self) -> str:
+        if self.earlier is None:
+            return "There is no earlier prompt, so every message is new."
+        told = []
+        for kind in ("added", "removed", "edited", "moved"):
+            if tokens := [change.tokens_added for change in self.changes if change.kind == kind]:
+                told.append(f"{len(tokens):,} {kind} ({sum(tokens):+,} tokens)")
+        told.append(f"{sum(change.kind == 'kept' for change in self.changes):,} unchanged")
+        return f"Messages since {self.earlier.place}: {', '.join(told)}."
 
 
 def read_prompts(path: str, model: str | None = None) -> list[KeptPrompt]:

@@ -6,7 +6,7 @@ conversations. Here turn 5 is set against turn 5, and each turn's number has the
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
@@ -16,8 +16,8 @@ from typing import Literal
 from histwatch._measure.growth import replay
 from histwatch._record import PART_NAMES, CallRecord, Shape
 from histwatch._report import prices
-from histwatch._report.conversations import Conversation, Conversations
-from histwatch._report.parts import has_parts
+from histwatch._report.conversations import Conversation, Conversations, has_parts
+from histwatch._report.description import Timer, first_token_ms, whole_call_ms
 from histwatch._report.totals import Totals, add_up
 
 Unit = Literal["turn", "call"]
@@ -60,8 +60,7 @@ class Run:
 
     @cached_property
     def calls(self) -> list[CallRecord]:
-        own = [call for conversation in self.conversations for call in conversation.all_calls]
-        return [*own, *self.conversations.stray_side_calls]
+        return self.conversations.all_calls
 
     @cached_property
     def turns(self) -> dict[int, list[Turn]]:
@@ -124,11 +123,6 @@ class Point:
     smallest: int
     largest: int
     conversations: int
-
-
-def unit_of(before: Run, after: Run) -> Unit:
-    """An agent that works alone makes all its calls in one turn, so its curve is drawn by call."""
-    return "call" if len(before.turns) <= 1 and len(after.turns) <= 1 else "turn"
 
 
 def curve_of(run: Run, unit: Unit) -> list[Point]:
@@ -204,8 +198,8 @@ def figures_of(run: Run, weights: Weights) -> Figures:
         peak_tokens=_peak(run, weights),
         slope=median(slopes) if slopes else None,
         shape=_most_common_shape(conversations),
-        latency_ms=_median_time(sample, lambda call: call.duration_ns / 1e6 or None),
-        first_token_ms=_median_time(sample, lambda call: call.first_token_ms),
+        latency_ms=_median_time(sample, whole_call_ms),
+        first_token_ms=_median_time(sample, first_token_ms),
     )
 
 
@@ -255,7 +249,7 @@ def _most_common_shape(conversations: Sequence[Conversation]) -> Shape:
     return shapes.most_common(1)[0][0] if shapes else "unknown"
 
 
-def _median_time(sample: _Sample, time_of: Callable[[CallRecord], float | None]) -> float | None:
+def _median_time(sample: _Sample, time_of: Timer) -> float | None:
     """A median, because one slow call, often the first, would tilt an average."""
     times = sorted(
         (time, share)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from histwatch._findings import codes_with
 from histwatch._report import wording
 from histwatch._report.conversations import Conversation
+from histwatch._report.description import outlook_of
 from histwatch._report.totals import FindingTotal, Totals
 from histwatch._report.wording import Tone
 
@@ -44,11 +45,7 @@ def _is_over(curve: Conversation) -> bool:
 def _harms_users(curve: Conversation) -> bool:
     """The limit has cases of its own."""
     of_the_limit = codes_with("at the limit")
-    return any(wording.is_urgent(finding) and finding.code not in of_the_limit for finding in curve.findings)
-
-
-def grows_without_known_limit(curve: Conversation) -> bool:
-    return curve.growth.unbounded and curve.last.window_limit is None
+    return any(finding.is_urgent and finding.code not in of_the_limit for finding in curve.findings)
 
 
 _SHORTEN = "Trim or summarise the history before each call."
@@ -73,7 +70,7 @@ _CASES = (
         "have something to fix",
     ),
     _Case(
-        lambda curve: bool(curve.findings) or any(call.status == "overflow" for call in curve.calls),
+        lambda curve: bool(curve.findings) or curve.was_ever_refused,
         "warn",
         "had a problem that has stopped",
         "had a problem that has stopped",
@@ -92,7 +89,7 @@ _CASES = (
 def verdict_on(conversations: Sequence[Conversation], totals: Totals) -> Verdict:
     first_fix = _first_fix(totals)
     # The headline and the first fix must be about the same conversation.
-    judged = [first_fix.worst] if first_fix and wording.is_urgent(first_fix.finding) else conversations
+    judged = [first_fix.worst] if first_fix and first_fix.finding.is_urgent else conversations
     if case := _worst_case(judged):
         rest = [conversation for conversation in conversations if not case.holds_for(conversation)]
         return Verdict(
@@ -103,10 +100,10 @@ def verdict_on(conversations: Sequence[Conversation], totals: Totals) -> Verdict
             others=_others(rest),
         )
     curves = [curve for conversation in conversations for curve in conversation.curves]
-    if number := _count(grows_without_known_limit, conversations):
-        curve = next(filter(grows_without_known_limit, curves))
+    if growing := [curve for curve in curves if curve.grows_without_known_limit]:
+        number = len({curve.id for curve in growing})
         headline = _say(number, len(conversations), "grows, and its", "grow, and their", "limit is not known")
-        return Verdict("neutral", headline, explanation=wording.outlook(curve).detail)
+        return Verdict("neutral", headline, explanation=outlook_of(growing[0]).detail)
     return Verdict("good", "No problem was found.", explanation=_why_all_is_well(curves))
 
 
@@ -131,10 +128,6 @@ def _first_fix(totals: Totals) -> FindingTotal | None:
     return totals.findings[0] if totals.findings else None
 
 
-def _count(applies: Callable[[Conversation], bool], conversations: Sequence[Conversation]) -> int:
-    return sum(any(map(applies, conversation.curves)) for conversation in conversations)
-
-
 def _say(number: int, total: int, singular: str, plural: str, ending: str = "") -> str:
     subject = "this conversation" if total == 1 else wording.so_many(number, total)
     words = [subject, singular if number == 1 else plural, ending]
@@ -146,7 +139,7 @@ def _why_all_is_well(curves: Sequence[Conversation]) -> str:
     if nearest.calls_left is not None:
         return (
             "A history that grows is normal while there is room for it. The conversation that is nearest to "
-            f"its limit has {wording.outlook(nearest).headline}."
+            f"its limit has {outlook_of(nearest).headline}."
         )
     if all(curve.shape == "unknown" for curve in curves):
         return "There are too few calls yet to tell how the history grows."

@@ -9,20 +9,26 @@ from typing import Literal
 from histwatch._findings import codes_with
 from histwatch._record import CallRecord
 from histwatch._report import prices
-from histwatch._report.parts import has_parts
+from histwatch._report.conversations import ALARMING_STATUSES, has_parts
 from histwatch._report.policies import LONGEST_SUMMARY, POLICIES, SHORTEST_SUMMARY, cache_use, rebuild
 
-SHARE_OF_LIMIT = 0.7  # the middle of the range that the findings advise
+_SHARE_OF_LIMIT = 0.7  # the middle of the range that the findings advise
 _LONG_CONVERSATION = 0.9  # the quantile of peak size that stands for a long conversation
 
 Basis = Literal["given", "declared", "limit", "size"]
+_WATERMARK_BASES = {
+    "given": "",
+    "declared": " (the app's own)",
+    "limit": f" ({_SHARE_OF_LIMIT:.0%} of the model's limit)",
+    "size": " (half of a long history, because the model's limit is not known)",
+}
+
 # From the policy that loses least of the conversation to the one that loses most.
 _ACTIONS = {
     "masking": "Mask old tool results, with history.Compactor.",
     "summarising": "Summarise old turns, with history.Compactor and a summariser.",
     "window": "Keep only the newest turns, with history.trim.",
 }
-_NEAR_LIMIT = ("near_limit", "overflow")
 _WORTH_A_CHANGE = 0.05  # a smaller saving is within the error of the simulation
 _ABOUT_AS_GOOD = 0.1  # as a share of the input that keeping everything sends above the watermark
 
@@ -84,9 +90,7 @@ class Outcome:
         self.tokens_over += max(prompt_size - watermark, 0)
         if record.output_tokens is None:  # it has no recorded cost, so every policy leaves it out
             return
-        price = prices.of_usage(record, usage)
-        if price is not None:
-            self.cost = (self.cost or 0.0) + price
+        self.cost = prices.plus(self.cost, prices.of_usage(record, usage))
 
 
 @dataclass(frozen=True)
@@ -111,6 +115,17 @@ class WhatIf:
     @property
     def watermark(self) -> int:
         return self.watermarks[0].tokens
+
+    @property
+    def watermarks_in_words(self) -> str:
+        """Such as "a watermark of 90,000 tokens (70% of the model's limit)"."""
+        usual = self.watermarks[0]
+        text = f"a watermark of {usual.tokens:,} tokens{_WATERMARK_BASES[usual.basis]}"
+        others = sorted({each.tokens for each in self.watermarks} - {usual.tokens})
+        if others:
+            sizes = f"{others[0]:,}" if len(others) == 1 else f"{others[0]:,} to {others[-1]:,}"
+            text += f", or {sizes} for conversations with another model or watermark"
+        return text
 
     @property
     def is_reached(self) -> bool:
@@ -183,7 +198,7 @@ def _of_its_own(last: CallRecord) -> Watermark | None:
     if last.watermark:
         return Watermark(last.watermark, "declared")
     if last.window_limit:
-        return Watermark(_to_two_digits(int(SHARE_OF_LIMIT * last.window_limit)), "limit")
+        return Watermark(_to_two_digits(int(_SHARE_OF_LIMIT * last.window_limit)), "limit")
     return None
 
 
@@ -230,7 +245,7 @@ def _best(outcomes: Sequence[Outcome]) -> Outcome:
 
 def _is_at_risk(calls: Sequence[CallRecord]) -> bool:
     last = calls[-1]
-    if last.status in _NEAR_LIMIT:
+    if last.status in ALARMING_STATUSES:
         return True
     return any(finding.code in codes_with("not bounded") for finding in last.findings)
 

@@ -1,1 +1,1 @@
-"""The ways to show a summary: in the terminal, live, as a page and as JSON."""
+"""The ways to draw a summary or a comparison: in the terminal, live, as a page and as JSON."""

@@ -1,12 +1,15 @@
-"""The report as JSON. docs/reference.md describes each key, and users' programs rely on them."""
+"""A report or a comparison as JSON. Users' programs rely on each key that docs/reference.md describes."""
 
 import json
+import math
 from typing import Any, TextIO
 
 from histwatch._model import CallSite
-from histwatch._record import CallRecord
+from histwatch._record import PART_NAMES, CallRecord
+from histwatch._report.compare import Comparison, FindingChange, Matched
 from histwatch._report.conversations import Conversation, LargeMessage
 from histwatch._report.problems import Problem
+from histwatch._report.runs import Figures
 from histwatch._report.summary import Summary
 from histwatch._report.totals import Groups, ToolTotal, Totals
 from histwatch._report.what_if import Outcome, WhatIf
@@ -14,7 +17,7 @@ from histwatch._report.what_if import Outcome, WhatIf
 
 def write(summary: Summary, file: TextIO) -> None:
     overview = {
-        "totals": totals_of(summary.totals),
+        "totals": _totals(summary.totals),
         "verdict": summary.verdict.headline,
         "groups": _groups(summary.groups) if summary.groups else None,
         "what_if": _what_if(summary.what_if) if summary.what_if else None,
@@ -44,8 +47,8 @@ def _curve(conversation: Conversation) -> dict[str, Any]:
         "status": last.status,
         "turns": last.turn,
         "shape": conversation.shape,
-        "slope_per_turn": rounded(conversation.growth.per_turn, 1),
-        "slope_per_call": rounded(conversation.growth.per_call, 1),
+        "slope_per_turn": _rounded(conversation.growth.per_turn, 1),
+        "slope_per_call": _rounded(conversation.growth.per_call, 1),
         "growing_part": conversation.growth.part,
         "last_input_tokens": last.input_tokens,
         "peak_input_tokens": conversation.peak_tokens,
@@ -57,18 +60,18 @@ def _curve(conversation: Conversation) -> dict[str, Any]:
         "calls_left_high": last.forecast.calls_left_high if last.forecast else None,
         "compactions": conversation.compactions,
         "rejoined": conversation.rejoined,
-        "cost_usd": rounded(conversation.cost, 6),
-        "findings": [finding_of(finding) for finding in conversation.all_findings],
+        "cost_usd": _rounded(conversation.cost, 6),
+        "findings": [_finding(finding) for finding in conversation.all_findings],
         "labels": dict(last.labels or {}),
         "site": _site(last.site),
         "agent": conversation.curve,
-        "largest_messages": [_large_message(message, conversation) for message in conversation.largest],
+        "largest_messages": [_large_message(message) for message in conversation.largest],
         "calls": [_call(call) for call in conversation.calls],
         "side_calls": [_call(call) for call in conversation.side_calls],
     }
 
 
-def finding_of(finding: Problem) -> dict[str, Any]:
+def _finding(finding: Problem) -> dict[str, Any]:
     return {
         "code": finding.code,
         "title": finding.title,
@@ -81,7 +84,7 @@ def finding_of(finding: Problem) -> dict[str, Any]:
         "tool": finding.tool,
         "site": _site(finding.site),
         "wasted_tokens": finding.wasted_tokens,
-        "cost_usd": rounded(finding.cost, 6),
+        "cost_usd": _rounded(finding.cost, 6),
     }
 
 
@@ -99,7 +102,7 @@ def _groups(groups: Groups) -> list[dict[str, Any]]:
             "calls": row.calls,
             "input_tokens": row.input_tokens,
             "peak_input_tokens": row.peak_tokens,
-            "cost_usd": rounded(row.cost, 6),
+            "cost_usd": _rounded(row.cost, 6),
             "unpriced_calls": row.unpriced_calls,
         }
         for row in groups.rows
@@ -116,7 +119,7 @@ def _tool(tool: ToolTotal) -> dict[str, Any]:
     }
 
 
-def totals_of(totals: Totals) -> dict[str, Any]:
+def _totals(totals: Totals) -> dict[str, Any]:
     return {
         "conversations": totals.conversations,
         "calls": totals.calls,
@@ -124,26 +127,26 @@ def totals_of(totals: Totals) -> dict[str, Any]:
         "cached_tokens": totals.cached_tokens,
         "cache_written_tokens": totals.cache_written_tokens,
         "output_tokens": totals.output_tokens,
-        "parts": totals.parts.by_name(),
+        "parts": {part: totals.parts[part] for part in PART_NAMES},
         "history_share": round(totals.history_share, 4) if totals.has_parts else None,
         "tools": [_tool(tool) for tool in totals.tools],
-        "side_calls": totals.side_calls,
-        "side_input_tokens": totals.side_input_tokens,
-        "cost_usd": rounded(totals.cost, 6),
-        "side_cost_usd": rounded(totals.side_cost, 6),
+        "side_calls": totals.side.calls,
+        "side_input_tokens": totals.side.input_tokens,
+        "cost_usd": _rounded(totals.cost, 6),
+        "side_cost_usd": _rounded(totals.side.cost, 6),
         "unpriced_calls": totals.unpriced_calls,
         "shapes": dict(totals.shapes),
         "findings": {total.finding.code: total.conversations for total in totals.findings},
     }
 
 
-def _large_message(message: LargeMessage, conversation: Conversation) -> dict[str, Any]:
+def _large_message(message: LargeMessage) -> dict[str, Any]:
     return {
         "tokens": message.block.tokens,
         "position": message.block.position,
         "role": message.block.role,
         "tool": message.block.tool,
-        "turn": conversation.calls[message.call_index].turn,
+        "turn": message.turn,
     }
 
 
@@ -164,7 +167,7 @@ def _call(call: CallRecord) -> dict[str, Any]:
         "output_tokens": call.output_tokens,
         "cached_tokens": call.cached_tokens,
         "cache_written_tokens": call.cache_written_tokens,
-        "first_token_ms": rounded(call.first_token_ms, 1),
+        "first_token_ms": _rounded(call.first_token_ms, 1),
         "compacted": call.compaction is not None,
         "error": call.error,
     }
@@ -190,9 +193,59 @@ def _outcome(outcome: Outcome) -> dict[str, Any]:
         "total_tokens": outcome.total_tokens,
         "cached_tokens": outcome.cached_tokens,
         "output_tokens": outcome.output_tokens,
-        "cost_usd": rounded(outcome.cost, 6),
+        "cost_usd": _rounded(outcome.cost, 6),
     }
 
 
-def rounded(number: float | None, digits: int) -> float | None:
+def _rounded(number: float | None, digits: int) -> float | None:
     return None if number is None else round(number, digits)
+
+
+def write_comparison(comparison: Comparison, file: TextIO) -> None:
+    whole = {
+        "verdict": comparison.headline,
+        "before": _totals(comparison.before.totals),
+        "after": _totals(comparison.after.totals),
+        "compared": _matched(comparison.matched) if comparison.matched else None,
+        "why_not_compared": comparison.obstacle,
+        "findings": [_finding_change(each) for each in comparison.findings],
+        "cautions": list(comparison.cautions),
+        "warnings": list(comparison.warnings),
+    }
+    print(json.dumps(whole, indent=2), file=file)
+
+
+def _matched(matched: Matched) -> dict[str, Any]:
+    percent = matched.increase_percent
+    return {
+        "first_turn": min(matched.turns),
+        "last_turn": max(matched.turns),
+        "increase_percent": percent if math.isfinite(percent) else None,
+        "before": _figures(matched.before),
+        "after": _figures(matched.after),
+    }
+
+
+def _figures(figures: Figures) -> dict[str, Any]:
+    parts = figures.parts
+    return {
+        "input_tokens_per_turn": _rounded(figures.input_tokens, 1),
+        "cached_tokens_per_turn": _rounded(figures.cached_tokens, 1),
+        "output_tokens_per_turn": _rounded(figures.output_tokens, 1),
+        "calls_per_turn": _rounded(figures.calls, 3),
+        "cost_usd_per_turn": _rounded(figures.cost, 9),
+        "parts_per_turn": None if parts is None else {name: _rounded(parts[name], 1) for name in parts},
+        "peak_input_tokens": _rounded(figures.peak_tokens, 1),
+        "slope_per_turn": _rounded(figures.slope, 1),
+        "shape": figures.shape,
+        "duration_ms": _rounded(figures.latency_ms, 1),
+        "first_token_ms": _rounded(figures.first_token_ms, 1),
+    }
+
+
+def _finding_change(change: FindingChange) -> dict[str, Any]:
+    return _finding(change.latest.finding) | {
+        "change": change.change,
+        "conversations_before": change.conversations_before,
+        "conversations_after": change.conversations_after,
+    }

@@ -1,19 +1,26 @@
-"""Curves and bars made of characters, for terminals with or without colour and Unicode."""
+"""What terminal views are made of: sections, tables, curves and bars, with or without colour and Unicode."""
 
+import io
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
-from rich.console import Console
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
 from rich.text import Text
 
 from histwatch._record import CallRecord, Parts
-from histwatch._report.views.colours import COLOURS
-from histwatch._report.views.thinning import peak_calls
-from histwatch._report.wording import PARTS
+from histwatch._report.wording import COLOURS, PARTS
 
+Section = list[RenderableType]
+
+_MAX_WIDTH = 110
+INDENT = 2
 _LETTERS = dict(zip(PARTS, "STMVRHN?", strict=True))  # they tell the parts apart where there is no colour
-_MAX_COLUMN_WIDTH = 3
+MAX_COLUMN_WIDTH = 3
 _MIN_MARGIN = 9  # puts the curve in line with the text below it
 
 
@@ -34,6 +41,7 @@ class Pen:
     """Draws with the characters and colours that a terminal has."""
 
     def __init__(self, console: Console) -> None:
+        self.width = min(console.width, _MAX_WIDTH)
         self._glyphs = _ASCII if console.options.ascii_only else _UNICODE
         self._has_colour = console.color_system is not None and not console.no_color
 
@@ -51,7 +59,7 @@ class Pen:
         margin = max(len(f"{top:,}"), _MIN_MARGIN)
         room = max(width - margin - 2, 2)
         shown = peak_calls(calls, room)
-        column_width = min(_MAX_COLUMN_WIDTH, room // len(shown))
+        column_width = min(MAX_COLUMN_WIDTH, room // len(shown))
         lines = []
         for row in reversed(range(height)):
             label = f"{top:,}" if row == height - 1 else ""
@@ -122,3 +130,50 @@ def _part_at(parts: Parts, tokens: float) -> str:
             if tokens < 0:
                 break
     return found
+
+
+def peak_indexes(calls: Sequence[CallRecord], most: int) -> list[int]:
+    """At most `most` indexes: the largest call of each equal stretch, and the last call."""
+    if len(calls) <= most:
+        return list(range(len(calls)))
+    last = len(calls) - 1
+    edges = [number * last // (most - 1) for number in range(most)]
+    peaks = [max(range(start, end), key=lambda i: calls[i].prompt_size) for start, end in pairwise(edges)]
+    return [*peaks, last]
+
+
+def peak_calls(calls: Sequence[CallRecord], most: int) -> list[CallRecord]:
+    return [calls[index] for index in peak_indexes(calls, most)]
+
+
+def print_sections(sections: Sequence[Section], console: Console) -> None:
+    tolerate_any_text(console)
+    width = min(console.width, _MAX_WIDTH)
+    for section in sections:
+        console.print()
+        for line in console.render_lines(Group(*section), console.options.update(width=width), pad=False):
+            text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+            text.rstrip()  # tables pad their cells, and the spaces wrap badly when the text is pasted
+            console.print(text, soft_wrap=True)
+
+
+def tolerate_any_text(console: Console) -> None:
+    """Print a character that the terminal's encoding lacks as an escape, instead of failing."""
+    if isinstance(console.file, io.TextIOWrapper) and console.file.errors != "backslashreplace":
+        console.file.reconfigure(errors="backslashreplace")
+
+
+def indented(item: RenderableType) -> RenderableType:
+    return Padding(item, (0, 0, 0, INDENT), expand=False)
+
+
+def table_of(left: Sequence[str], right: Sequence[str]) -> Table:
+    """A table with these headings, of columns that are aligned to the left and to the right."""
+    table = Table(
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim", padding=(0, 1, 0, 0)
+    )
+    for heading in left:
+        table.add_column(heading, justify="left", overflow="fold")
+    for heading in right:
+        table.add_column(heading, justify="right", overflow="fold")
+    return table

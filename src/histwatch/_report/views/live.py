@@ -2,7 +2,6 @@
 
 import os
 from collections import deque
-from dataclasses import dataclass
 
 from rich.cells import set_cell_size
 from rich.console import Console, Group, RenderableType
@@ -13,9 +12,8 @@ from histwatch._formats.logged_values import parse_json
 from histwatch._logs import files
 from histwatch._printable import counted, shortened
 from histwatch._record import CallRecord
-from histwatch._report import wording
-from histwatch._report.agents import agent_name
-from histwatch._report.conversations import Conversation, group
+from histwatch._report.conversations import group
+from histwatch._report.description import Description
 from histwatch._report.views import terminal
 from histwatch._report.views.drawing import Pen
 from histwatch._sinks import recording
@@ -25,24 +23,8 @@ _KEPT_CALLS = 2000  # of each conversation
 _SHOWN_CONVERSATIONS = 5
 _FIRST_LINE_BYTES = 4096
 _NAME_WIDTH = 20
-
-
-@dataclass(frozen=True)
-class _Layout:
-    curve_height: int
-    is_brief: bool
-
-
-@dataclass(frozen=True)
-class _Shown:
-    curve: Conversation
-    agent: str
-
-
-_LAYOUTS = (
-    *(_Layout(height, is_brief=False) for height in (12, 10, 8, 6, 4)),
-    *(_Layout(height, is_brief=True) for height in (8, 6, 4, 2)),
-)
+# The height of the curve and whether details are left out, from the largest layout to the smallest.
+_LAYOUTS = (*((height, False) for height in (12, 10, 8, 6, 4)), *((height, True) for height in (8, 6, 4, 2)))
 
 
 class Follower:
@@ -117,20 +99,11 @@ class Follower:
         if not recent:
             return Group(header, Text("\nWaiting for the first call."))
         pen = Pen(console)
-        width = min(console.width, terminal.MAX_WIDTH)
         others = [_row(each, pen) for each in recent[1:]]
         if others:
             others.insert(0, Text())
-        for layout in _LAYOUTS:  # use the first that fits, so that the findings stay in view
-            latest = terminal.describe(
-                recent[0].curve,
-                pen,
-                width,
-                layout.curve_height,
-                agent=recent[0].agent,
-                against_limit=True,
-                is_brief=layout.is_brief,
-            )
+        for height, is_brief in _LAYOUTS:  # use the first that fits, so that the findings stay in view
+            latest = terminal.curve_section(recent[0], pen, height, against_limit=True, is_brief=is_brief)
             panel = Group(header, Text(), *latest, *others)
             if len(console.render_lines(panel, console.options.update(height=None))) <= console.height:
                 break
@@ -142,23 +115,23 @@ class Follower:
             text += f", {counted(self._cut_lines, 'incomplete line')} skipped"
         return Text(f"{text}. Press Ctrl-C to stop.", "dim")
 
-    def _recent(self) -> list[_Shown]:
+    def _recent(self) -> list[Description]:
         """The curve that has the latest call comes first."""
-        recent: list[_Shown] = []
+        recent: list[Description] = []
         for _, calls in reversed(self._calls.items()[-_SHOWN_CONVERSATIONS:]):
             curves = [
-                _Shown(curve, agent_name(curve, whole)) for whole in group(calls) for curve in whole.curves
+                Description(curve, whole.name_of(curve)) for whole in group(calls) for curve in whole.curves
             ]
             recent += sorted(curves, key=lambda each: -each.curve.last.started_ns)
         return recent[:_SHOWN_CONVERSATIONS]
 
 
-def _row(shown: _Shown, pen: Pen) -> Text:
+def _row(shown: Description, pen: Pen) -> Text:
     conversation = shown.curve
     name = shortened(f"{conversation.id} {shown.agent}".rstrip(), _NAME_WIDTH)
     curve = pen.sparkline(conversation.calls, 10)
     tokens = conversation.last.prompt_size
-    outlook = wording.outlook(conversation).headline
+    outlook = shown.outlook.headline
     text = (
         f"{set_cell_size(name, _NAME_WIDTH)} {curve:10} {conversation.shape:8} {tokens:>7,} tokens  {outlook}"
     )

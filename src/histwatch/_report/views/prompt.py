@@ -1,105 +1,62 @@
-"""A prompt, or its changes, for the terminal. Every line of a message is indented and stays plain text."""
+"""Prompts and their changes, for the terminal and the page. A message always stays plain text."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
+from typing import Any
 
 from rich.text import Text
 
 from histwatch._printable import counted, printable
-from histwatch._prompt.listing import SCHEMAS
-from histwatch._report.prompts import Change, Heading, Placed, ShownPrompt
+from histwatch._record import CallRecord
+from histwatch._report import wording
+from histwatch._report.conversations import Conversation
+from histwatch._report.prompts import Change, Heading, KeptPrompt, ShownPrompt, each_turn
 
 _STYLES = {"added": "green", "removed": "red", "edited": "yellow", "moved": "cyan"}
-PROVIDER_HOLDS_MORE = "The provider holds the earlier messages. Only what this call sent is shown."
+_PROVIDER_HOLDS_MORE = "The provider holds the earlier messages. Only what this call sent is shown."
+_MAX_CHARACTERS = 4_000_000  # on the whole page
+_MAX_MESSAGE_CHARACTERS = 20_000
+_CHARACTERS_A_REFERENCE = 5  # each message of each turn is a number in the page's data
+_USE_SHOW = "Use `histwatch show` to read the rest."
 
 
 def whole(prompt: ShownPrompt) -> Iterator[Text]:
     yield from _title(prompt.heading)
     for entry in prompt.messages:
         yield Text()
-        yield Text(label(entry), style="bold")
+        yield Text(entry.label, style="bold")
         yield from _indented(entry.message.text.split("\n"))
 
 
 def only_changes(prompt: ShownPrompt) -> Iterator[Text]:
     yield from _title(prompt.heading)
-    yield Text(summary(prompt))
+    yield Text(prompt.summary)
     for change in prompt.changes:
         if change.kind != "kept":
             yield Text()
             yield from _change(change)
 
 
-def label(entry: Placed) -> str:
-    message = entry.message
-    name = "Tools and output format" if message.role == SCHEMAS else f"Message {entry.position}"
-    parts = [_part_name(part, entry) for part in message.parts]
-    if len(parts) > 1:
-        parts = [f"{_part_name(part, entry)} {tokens:,}" for part, tokens in message.parts.items()]
-    size = ("about " if message.is_estimate else "") + counted(message.tokens, "token")
-    role = [] if message.role == SCHEMAS else [f"role {message.role}"]
-    return printable(" | ".join([name, *role, f"part {' + '.join(parts) or 'history'}", size]))
-
-
-def _part_name(part: str, entry: Placed) -> str:
-    return "current" if part == "history" and entry.is_current else part.replace("_", " ")
-
-
-def summary(prompt: ShownPrompt) -> str:
-    if prompt.earlier is None:
-        return "There is no earlier prompt, so every message is new."
-    messages: Counter[str] = Counter()
-    tokens: Counter[str] = Counter()
-    for change in prompt.changes:
-        messages[change.kind] += 1
-        tokens[change.kind] += _tokens(change.after) - _tokens(change.before)
-    told = [f"{messages[kind]:,} {kind} ({tokens[kind]:+,} tokens)" for kind in _STYLES if messages[kind]]
-    told.append(f"{messages['kept']:,} unchanged")
-    return f"Messages since {place(prompt.earlier)}: {', '.join(told)}."
-
-
-def _tokens(entry: Placed | None) -> int:
-    return entry.message.tokens if entry else 0
-
-
 def _title(heading: Heading) -> Iterator[Text]:
     agent = f", agent {heading.curve}" if heading.curve else ""
-    title = f"Conversation {heading.conversation}{agent}, {place(heading)}"
+    title = f"Conversation {heading.conversation}{agent}, {heading.place}"
     size = f"{counted(heading.input_tokens, 'input token')} to {heading.model}"
     yield Text(printable(f"{title}: {size}"), style="bold")
     if not heading.is_whole:
-        yield Text(PROVIDER_HOLDS_MORE)
-
-
-def place(heading: Heading) -> str:
-    if heading.turn is None:
-        return "an unknown turn"
-    return f"turn {heading.turn}" + (f" (call {heading.call})" if heading.call else "")
-
-
-def change_label(change: Change) -> str:
-    before, after = change.before, change.after
-    entry = after or before
-    text = f"{change.kind.capitalize()}: {label(entry) if entry else ''}"
-    if before and after:
-        earlier = f"message {before.position}" if change.kind == "moved" else f"{_tokens(before):,} tokens"
-        text += f" | was {earlier}"
-    return text
+        yield Text(_PROVIDER_HOLDS_MORE)
 
 
 def _change(change: Change) -> Iterator[Text]:
-    before, after = change.before, change.after
     style = _STYLES[change.kind]
-    yield Text(change_label(change), style=f"bold {style}")
-    if before and after:
-        if change.kind == "edited":
-            yield from edited_lines(before.message.text, after.message.text)
-    elif entry := before or after:
-        yield from _indented(entry.message.text.split("\n"), "+" if after else "-", style)
+    text = change.entry.message.text
+    yield Text(change.label, style=f"bold {style}")
+    if change.before is None:
+        yield from _indented(text.split("\n"), "+" if change.kind == "added" else "-", style)
+    elif change.kind == "edited":
+        yield from _edited_lines(change.before.message.text, text)
 
 
-def edited_lines(before: str, after: str) -> Iterator[Text]:
+def _edited_lines(before: str, after: str) -> Iterator[Text]:
     old, new = before.split("\n"), after.split("\n")
     for tag, old_start, old_end, new_start, new_end in SequenceMatcher(a=old, b=new).get_opcodes():
         if tag != "equal":
@@ -111,3 +68,82 @@ def _indented(lines: Sequence[str], sign: str = " ", style: str = "") -> Iterato
     for line in lines:
         plain = printable(line.removesuffix("\r").expandtabs(4))
         yield Text(f"  {sign} {plain}", style=style)
+
+
+def _identity(call: CallRecord) -> tuple[str | None, int, int]:
+    """A backend may keep less than nanoseconds, and a chat log has no times at all."""
+    return call.curve, call.started_ns // 10**6, call.input_tokens
+
+
+class PromptText:
+    """What prompts.js shows. Each text is stored once. Curves are added until the page is full."""
+
+    def __init__(self, prompts: Sequence[KeptPrompt]) -> None:
+        self._prompts: dict[str, list[KeptPrompt]] = {}
+        for prompt in prompts:
+            self._prompts.setdefault(prompt.record.conversation_id, []).append(prompt)
+        self._texts: dict[str, int] = {}
+        self._rows: dict[tuple[str, str, int], int] = {}  # a kind of change, a label and the number of a text
+        self._characters = 0
+
+    def data(self) -> dict[str, object]:
+        return {"promptTexts": list(self._texts), "promptRows": list(self._rows)}
+
+    def add(self, curve: Conversation) -> dict[str, Any]:
+        kept = self._prompts_of(curve)
+        if not kept:
+            return {"turns": [], "note": "The prompts file holds no text of this conversation."}
+        turns: list[dict[str, Any]] = []
+        note = ""
+        problem_turn = curve.findings[0].first_turn if curve.findings else None
+        opens_at = None
+        for prompt in each_turn(kept):
+            if self._characters > _MAX_CHARACTERS:
+                which = "later turns" if turns else "conversation's turns"
+                note = f"The page has no room for the {which}. {_USE_SHOW}"
+                break
+            if problem_turn is not None and prompt.heading.turn == problem_turn:
+                opens_at = len(turns)
+            turns.append(self._turn(prompt))
+        return {"turns": turns, "note": note, "opensAt": opens_at}
+
+    def _prompts_of(self, curve: Conversation) -> list[KeptPrompt]:
+        """Only those of the report's calls: a filter may have left others out."""
+        sent = set(map(_identity, curve.calls))
+        kept = self._prompts.get(curve.last.conversation_id, ())
+        return [prompt for prompt in kept if _identity(prompt.record) in sent]
+
+    def _turn(self, prompt: ShownPrompt) -> dict[str, Any]:
+        heading = prompt.heading
+        size = f"{counted(heading.input_tokens, 'input token')}."
+        self._characters += _CHARACTERS_A_REFERENCE * len(prompt.messages)
+        name = wording.capital(heading.place)
+        if removed := sum(change.kind == "removed" for change in prompt.changes):
+            name += f": {removed:,} removed"  # so that the reader can find the compactions
+        return {
+            "name": name,
+            "size": size if heading.is_whole else f"{size} {_PROVIDER_HOLDS_MORE}",
+            "summary": prompt.summary,
+            "messages": [self._row("kept", entry.label, entry.message.text) for entry in prompt.messages],
+            "changes": [self._change(change) for change in prompt.changes if change.kind != "kept"],
+        }
+
+    def _change(self, change: Change) -> int:
+        text = change.entry.message.text
+        if change.kind == "edited" and change.before:
+            lines = _edited_lines(change.before.message.text, text)
+            text = "\n".join(line.plain.lstrip() for line in lines)
+        return self._row(change.kind, change.label, text)
+
+    def _row(self, kind: str, label: str, text: str) -> int:
+        if len(text) > _MAX_MESSAGE_CHARACTERS:
+            more = len(text) - _MAX_MESSAGE_CHARACTERS
+            text = f"{text[:_MAX_MESSAGE_CHARACTERS]}\n[{more:,} more characters. {_USE_SHOW}]"
+        if text not in self._texts:
+            self._texts[text] = len(self._texts)
+            self._characters += len(text)
+        row = (kind, label, self._texts[text])
+        if row not in self._rows:
+            self._rows[row] = len(self._rows)
+            self._characters += len(label)
+        return self._rows[row]

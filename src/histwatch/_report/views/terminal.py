@@ -1,189 +1,136 @@
-"""The report in a terminal. Everything is built as Text, so that rich reads no data as markup."""
+"""A report or a comparison in a terminal. All data is given as Text, so that rich reads no markup in it."""
 
-import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from rich import box
-from rich.console import Console, Group, RenderableType
-from rich.padding import Padding
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from histwatch._printable import counted, printable, shortened
+from histwatch._record import CallRecord
 from histwatch._report import wording
-from histwatch._report.agents import agent_name, curves_worst_first, worst_curve
-from histwatch._report.conversations import Conversation
-from histwatch._report.parts import prompt_parts
+from histwatch._report.compare import METHOD, Comparison, Matched, Row
+from histwatch._report.conversations import Conversation, prompt_parts
+from histwatch._report.description import Description, describe
 from histwatch._report.problems import Problem
-from histwatch._report.short_ids import short_ids
+from histwatch._report.runs import Point
 from histwatch._report.summary import Summary
-from histwatch._report.totals import Groups, ToolTotal, Totals
+from histwatch._report.totals import Groups, Totals
 from histwatch._report.verdict import Verdict
-from histwatch._report.views.drawing import Pen
+from histwatch._report.views.drawing import (
+    INDENT,
+    MAX_COLUMN_WIDTH,
+    Pen,
+    Section,
+    indented,
+    print_sections,
+    table_of,
+)
 from histwatch._report.what_if import WhatIf
+from histwatch._report.wording import short_ids
 
-MAX_WIDTH = 110
 _SHOWN_IN_FULL = 5  # conversations
 _SHOWN_AS_ROWS = 15
 _CURVES_SHOWN = 4  # of each conversation
 _GROUPS_SHOWN = 30
 _TOOLS_SHOWN = 8
-_ID_WIDTH = 44
 _ROW_ID_WIDTH = 22
 _WHOLE_ID_WIDTH = 300  # so that it can be copied into --conversation
 _CURVE_HEIGHT = 6
-_INDENT = 2
+_TONES = {"good": "green", "warn": "yellow", "bad": "red", "neutral": "default"}
 _LABEL_WIDTH = 11
+_BESIDE_CURVE = 12  # in a comparison, the columns that the indent and a curve's name take
 _DETAILS = ("history", "called at", "labels", "time")  # the rows that a small screen goes without
-TONES = {"good": "green", "warn": "yellow", "bad": "red", "neutral": "default"}
-
-Section = list[RenderableType]
 
 
 def print_report(summary: Summary, console: Console) -> None:
     """The worst conversations in full, the next ones as rows of a table, and the totals."""
-    width = min(console.width, MAX_WIDTH)
     pen = Pen(console)
-    worst = summary.conversations[:_SHOWN_IN_FULL]
     rest = summary.conversations[_SHOWN_IN_FULL:]
     sections = []
-    for conversation in worst:
-        for curve in curves_worst_first(conversation)[:_CURVES_SHOWN]:
-            sections.append(describe(curve, pen, width, _CURVE_HEIGHT, agent=agent_name(curve, conversation)))
-        if (hidden := len(conversation.curves) - _CURVES_SHOWN) > 0:
+    for conversation in summary.conversations[:_SHOWN_IN_FULL]:
+        curves = describe(conversation)
+        sections += [curve_section(curve, pen) for curve in curves[:_CURVES_SHOWN]]
+        if (hidden := len(curves) - _CURVES_SHOWN) > 0:
             sections.append([Text(f"It has {counted(hidden, 'more agent')}. See --html or --json.", "dim")])
-    names = short_ids((conversation.id for conversation in summary.conversations), _ID_WIDTH)
     if rest:
         sections.append(_rows(rest, pen))
     sections.append(_totals(summary.totals))
     if summary.groups:
         sections.append(_groups(summary.groups))
     if summary.totals.tools:
-        sections.append(_tools(summary.totals.tools))
+        sections.append(_tools(summary.totals))
     if rest and summary.totals.findings:
-        sections.append(_findings(summary.totals, names))
+        sections.append(_findings(summary.totals, summary.names))
     if summary.what_if:
         sections.append(_what_if(summary.what_if))
-    sections.append(_verdict(summary.verdict, names))  # last, where the reader's eyes are
+    sections.append(_verdict(summary.verdict, summary.names))  # last, where the reader's eyes are
     print_sections(sections, console)
 
 
-def print_sections(sections: Sequence[Section], console: Console) -> None:
-    tolerate_any_text(console)
-    width = min(console.width, MAX_WIDTH)
-    for section in sections:
-        console.print()
-        for line in console.render_lines(Group(*section), console.options.update(width=width), pad=False):
-            text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
-            text.rstrip()  # tables pad their cells, and the spaces wrap badly when the text is pasted
-            console.print(text, soft_wrap=True)
-
-
-def tolerate_any_text(console: Console) -> None:
-    """Print a character that the terminal's encoding lacks as an escape, instead of failing."""
-    if isinstance(console.file, io.TextIOWrapper) and console.file.errors != "backslashreplace":
-        console.file.reconfigure(errors="backslashreplace")
-
-
-def describe(
-    conversation: Conversation,
+def curve_section(
+    said: Description,
     pen: Pen,
-    width: int,
-    height: int,
-    agent: str = "",
+    height: int = _CURVE_HEIGHT,
+    *,
     against_limit: bool = False,
     is_brief: bool = False,
 ) -> Section:
-    """One conversation. With `against_limit`, the bar's full width is the limit and not the last call."""
-    last = conversation.last
-    bar_width = max(width - _INDENT - _LABEL_WIDTH - 1, 10)
-    facts = {
-        "shape": _shape(conversation),
-        "growth": _growth(conversation),
-        "outlook": _outlook(conversation),
-        "history": Text(f"kept by {wording.manager(conversation)}"),
-        "called at": Text(wording.site(last.site) if last.site else ""),
-        "labels": Text(", ".join(wording.label(*pair) for pair in (last.labels or {}).items())),
-        "last call": _size(conversation),
-        "": _parts(conversation, pen, bar_width, against_limit),
-        "time": Text(wording.first_token_trend(conversation)),
+    """With `against_limit`, the bar's full width is the limit and not the last call."""
+    curve = said.curve
+    outlook = said.outlook
+    headline = (outlook.headline, f"bold {_TONES[curve.tone]}")
+    facts: dict[str, str | Text] = {
+        "shape": said.shape,
+        "growth": ", mostly ".join(filter(None, (said.slope, said.growing_part))),
+        "outlook": Text.assemble(headline, f". {outlook.detail} {outlook.arithmetic}"),
+        "history": f"kept by {said.manager}",
+        "called at": said.site,
+        "labels": ", ".join(wording.label(*pair) for pair in (curve.last.labels or {}).items()),
+        "last call": said.last_size,
+        "": said.parts_note or _parts(curve.last, pen, against_limit),
+        "time": said.first_token_trend,
     }
     if is_brief:
         facts = {label: text for label, text in facts.items() if label not in _DETAILS}
-    lines: Section = [*pen.curve(conversation.calls, width - _INDENT, height), _labelled(facts)]
-    lines += [_labelled({"finding": finding_text(finding)}) for finding in conversation.findings]
-    return [_title(conversation, agent), *map(indented, lines)]
+    lines: Section = [*pen.curve(curve.calls, pen.width - INDENT, height), _labelled(facts)]
+    lines += [_labelled({"finding": _finding_text(finding)}) for finding in curve.findings]
+    return [_title(said), *map(indented, lines)]
 
 
-def _parts(conversation: Conversation, pen: Pen, width: int, against_limit: bool) -> Text:
-    if note := wording.parts_note(conversation):
-        return Text(note)
-    last = conversation.last
-    parts = prompt_parts(last)
-    whole = last.prompt_size
+def _parts(call: CallRecord, pen: Pen, against_limit: bool) -> Text:
+    width = max(pen.width - INDENT - _LABEL_WIDTH - 1, 10)
+    parts = prompt_parts(call)
+    whole = call.prompt_size
     legend = pen.legend(parts, width)
     if against_limit:
-        is_limit = last.window_limit is not None and last.window_limit >= whole
-        whole = max(whole, last.window_limit or 0)
-        legend.append(
-            f"\nThe whole bar is {'the limit' if is_limit else 'this call'}: {whole:,} tokens.", "dim"
-        )
+        whole = max(whole, call.window_limit or 0)
+        what = "the limit" if whole == call.window_limit else "this call"
+        legend.append(f"\nThe whole bar is {what}: {whole:,} tokens.", "dim")
     return Text("\n").join([pen.bar(parts, whole, width), legend])
 
 
-def _title(conversation: Conversation, agent: str) -> Text:
-    details = [shortened(conversation.last.model)]
-    if agent:
-        details.insert(0, f"agent {shortened(agent)}")
-    if conversation.last.turn is not None:
-        details.append(f"turn {conversation.last.turn:,}")
-    calls = counted(len(conversation.calls), "call")
-    if conversation.side_calls:
-        calls += f" + {counted(len(conversation.side_calls), 'side call')}"
-    details.append(calls)
-    if conversation.rejoined:
-        details.append(wording.REJOINED)
-    return Text.assemble(
-        (shortened(conversation.id, _WHOLE_ID_WIDTH), "bold"), (f"  {', '.join(details)}", "dim")
+def _title(said: Description) -> Text:
+    turn = said.curve.last.turn
+    details = (
+        f"agent {shortened(said.agent)}" if said.agent else "",
+        said.model,
+        "" if turn is None else f"turn {turn:,}",
+        " + ".join(said.calls),
+        said.rejoined,
     )
+    name = shortened(said.curve.id, _WHOLE_ID_WIDTH)
+    return Text.assemble((name, "bold"), (f"  {', '.join(filter(None, details))}", "dim"))
 
 
-def _shape(conversation: Conversation) -> Text:
-    text = Text(f"{conversation.shape}: {wording.SHAPES[conversation.shape]}")
-    if conversation.shape == "sawtooth":
-        text.append(f" ({counted(conversation.compactions, 'time')})")
-    return text
-
-
-def _growth(conversation: Conversation) -> Text:
-    phrases = (wording.slope(conversation), wording.growing_part(conversation))
-    return Text(", mostly ".join(filter(None, phrases)))
-
-
-def _outlook(conversation: Conversation) -> Text:
-    outlook = wording.outlook(conversation)
-    style = f"bold {TONES[wording.tone(conversation)]}"
-    return Text.assemble((outlook.headline, style), f". {outlook.detail} {outlook.arithmetic}")
-
-
-def _size(conversation: Conversation) -> Text:
-    last = conversation.last
-    text = Text(f"{last.prompt_size:,} tokens ({last.token_source})")
-    if last.message_count:
-        text.append(f" in {counted(last.message_count, 'message')}")
-    if share := wording.share_of_limit(conversation):
-        text.append(f", {share}")
-    return text
-
-
-def finding_text(finding: Problem, where: str = "") -> Text:
+def _finding_text(finding: Problem, where: str = "") -> Text:
     text = Text.assemble(
         (shortened(finding.code), "bold" if finding.stopped else "bold yellow"),
         f"{where}: {printable(finding.evidence)} ",
         (printable(finding.fix), "italic"),
         overflow="fold",
     )
-    if facts := wording.finding_facts(finding):
+    if facts := finding.facts:
         text.append(f"\n{facts}")
     return text
 
@@ -193,7 +140,7 @@ def _verdict(verdict: Verdict, names: Mapping[str, str]) -> Section:
     if total := verdict.first_fix:
         advice = f"First fix {shortened(total.finding.code)} in {names[total.worst.id]}."
     rest = " ".join(filter(None, (verdict.others, advice)))
-    return [Text.assemble((verdict.headline, f"bold {TONES[verdict.tone]}"), f" {rest}")]
+    return [Text.assemble((verdict.headline, f"bold {_TONES[verdict.tone]}"), f" {rest}")]
 
 
 def _rows(conversations: Sequence[Conversation], pen: Pen) -> Section:
@@ -201,7 +148,7 @@ def _rows(conversations: Sequence[Conversation], pen: Pen) -> Section:
     shown = conversations[:_SHOWN_AS_ROWS]
     names = short_ids((conversation.id for conversation in shown), _ROW_ID_WIDTH)
     for conversation in shown:
-        curve = worst_curve(conversation)
+        curve = conversation.curves_worst_first[0]
         cells = (
             names[conversation.id],
             pen.sparkline(curve.calls, 10),
@@ -222,19 +169,19 @@ def _totals(totals: Totals) -> Section:
         resent = wording.share(totals.history_share)
         rows["input"] += f"; {totals.resent_tokens:,} ({resent} of them) were resent history"
     if totals.conversations > 1:
-        rows["shapes"] = ", ".join(f"{number:,} {shape}" for shape, number in totals.shapes.most_common())
-    if totals.side_calls:
-        rows["side calls"] = f"{totals.side_calls:,}, with {totals.side_input_tokens:,} input tokens"
-        if totals.side_cost is not None:
-            rows["side calls"] += f", for {wording.money(totals.side_cost)}"
+        rows["shapes"] = wording.tally(totals.shapes.most_common())
+    if totals.side.calls:
+        rows["side calls"] = f"{totals.side.calls:,}, with {totals.side.input_tokens:,} input tokens"
+        if totals.side.cost is not None:
+            rows["side calls"] += f", for {wording.money(totals.side.cost)}"
     if totals.cost is not None:
-        rows["cost"] = f"{wording.money(totals.cost)} {wording.price_basis(totals)}"
-    rows["cache"] = wording.cache_use(totals)
-    rows["no price"] = wording.how_to_price(totals)
-    rows["note"] = " ".join(wording.source_notes(totals))
+        rows["cost"] = f"{wording.money(totals.cost)} {totals.price_basis}"
+    rows["cache"] = totals.cache_use
+    rows["no price"] = totals.how_to_price
+    rows["note"] = " ".join(totals.source_notes)
     conversations = counted(totals.conversations, "conversation")
     heading = f"Total: {conversations}, {counted(totals.calls, 'call')}"
-    return [Text(heading, "bold"), indented(_labelled({label: Text(text) for label, text in rows.items()}))]
+    return [Text(heading, "bold"), indented(_labelled(rows))]
 
 
 def _groups(groups: Groups) -> Section:
@@ -244,20 +191,21 @@ def _groups(groups: Groups) -> Section:
     names = short_ids((row.value for row in shown if row.value is not None), _ROW_ID_WIDTH)
     for row in shown:
         numbers = (row.conversations, row.calls, row.input_tokens, row.peak_tokens, row.with_findings)
-        name = wording.NO_LABEL if row.value is None else names[row.value]
-        table.add_row(Text(name), *(f"{number:,}" for number in numbers), wording.cost_of_group(row))
+        name = "(no label)" if row.value is None else names[row.value]
+        table.add_row(Text(name), *(f"{number:,}" for number in numbers), row.cost_in_words)
     heading = Text(f"By {shortened(groups.key)}, the most input first", "bold")
     return [heading, indented(table), *_more(len(groups.rows) - len(shown), "--json")]
 
 
-def _tools(tools: Sequence[ToolTotal]) -> Section:
+def _tools(totals: Totals) -> Section:
+    tools = totals.tools
     table = table_of(left=("tool",), right=("times called", "result tokens", "schema tokens"))
     for tool in tools[:_TOOLS_SHOWN]:
         numbers = (tool.times_called, tool.result_tokens, tool.schema_tokens)
         table.add_row(Text(shortened(tool.name, 64)), *(f"{number:,}" for number in numbers))
     heading = Text("Tokens by tool, counted each time that they were sent", "bold")
     section = [heading, indented(table), *_more(len(tools) - _TOOLS_SHOWN, "--html or --json")]
-    if unused := wording.unused_tools(tools):
+    if unused := totals.unused_tools:
         section.append(indented(Text(unused)))
     return section
 
@@ -279,12 +227,12 @@ def _findings(totals: Totals, names: Mapping[str, str]) -> Section:
                 f", wasting {wording.waste(total.wasted_tokens, total.cost)}" if total.wasted_tokens else ""
             )
             where = f" in {total.conversations:,} conversations{wasting}. In {names[total.worst.id]}"
-        section.append(indented(finding_text(total.finding, where)))
+        section.append(indented(_finding_text(total.finding, where)))
     return section
 
 
 def _what_if(what_if: WhatIf) -> Section:
-    heading = Text(f"What if history were shortened at {wording.watermarks(what_if)}?", "bold")
+    heading = Text(f"What if history were shortened at {what_if.watermarks_in_words}?", "bold")
     advice = indented(Text.assemble((what_if.advice.action, "bold"), f" {what_if.advice.reason}"))
     if not what_if.is_reached:
         return [heading, advice]
@@ -301,27 +249,100 @@ def _what_if(what_if: WhatIf) -> Section:
     return [heading, advice, indented(table), indented(Text(notes, "dim"))]
 
 
-def indented(item: RenderableType) -> RenderableType:
-    return Padding(item, (0, 0, 0, _INDENT), expand=False)
-
-
-def _labelled(rows: Mapping[str, Text]) -> Table:
+def _labelled(rows: Mapping[str, str | Text]) -> Table:
     grid = Table.grid()
     grid.add_column(style="dim", width=_LABEL_WIDTH, no_wrap=True, overflow="crop")
     grid.add_column(overflow="fold")
     for label, text in rows.items():
         if text:
-            grid.add_row(label, text)
+            grid.add_row(label, Text(text) if isinstance(text, str) else text)
     return grid
 
 
-def table_of(left: Sequence[str], right: Sequence[str]) -> Table:
-    """A table with these headings, of columns that are aligned to the left and to the right."""
-    table = Table(
-        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim", padding=(0, 1, 0, 0)
-    )
-    for heading in left:
-        table.add_column(heading, justify="left", overflow="fold")
-    for heading in right:
-        table.add_column(heading, justify="right", overflow="fold")
+def print_comparison(comparison: Comparison, console: Console) -> None:
+    whole = _side_by_side(comparison.whole_rows, with_change=False)
+    sections: list[Section] = [
+        [Text(f"Before: {comparison.before.name}"), Text(f"After:  {comparison.after.name}")],
+        [Text("The whole runs", "bold"), indented(whole)],
+    ]
+    if comparison.matched:
+        sections.append(_both_curves(comparison, Pen(console)))
+        sections += _figures(comparison.matched, comparison.notes)
+    if comparison.findings:
+        sections.append(_finding_changes(comparison))
+    if comparison.cautions:
+        sections.append(
+            [Text("Take care", "bold yellow"), *(indented(Text(each)) for each in comparison.cautions)]
+        )
+    headline = (comparison.headline, f"bold {_TONES[comparison.tone]}")
+    sections.append([Text.assemble(headline, f" {comparison.explanation}")])
+    print_sections(sections, console)
+
+
+def _both_curves(comparison: Comparison, pen: Pen) -> Section:
+    """Both have the same scale, and the same turn is in the same column."""
+    curves = comparison.curves
+    points = curves["before"] + curves["after"]
+    first = min(point.number for point in points)
+    last = max(point.number for point in points)
+    top = max(point.tokens for point in points)
+    room = max(pen.width - _BESIDE_CURVE, 2)
+    span = last - first + 1
+    columns = min(span, room)
+    column_width = min(MAX_COLUMN_WIDTH, room // columns)
+    heading = f"Prompt size from {comparison.unit} {first:,} to {last:,}; the highest bar is {top:,} tokens"
+    section: Section = [Text(heading, "bold")]
+    for name, curve in curves.items():
+        sizes = _by_column(curve, first, span, columns)
+        bars = "".join((pen.levels([size], top) if size else " ") * column_width for size in sizes)
+        section.append(indented(Text.assemble((f"{name:8}", "dim"), bars)))
+    return section
+
+
+def _by_column(curve: Sequence[Point], first: int, span: int, columns: int) -> list[int]:
+    """The largest size in each column, or 0 where the run has none."""
+    sizes = [0] * columns
+    for point in curve:
+        column = (point.number - first) * columns // span
+        sizes[column] = max(sizes[column], point.tokens)
+    return sizes
+
+
+def _figures(matched: Matched, notes: Sequence[str]) -> list[Section]:
+    figures = _side_by_side([*matched.main_rows, *matched.other_rows])
+    sections: list[Section] = [
+        [
+            Text(matched.scope, "bold"),
+            indented(figures),
+            indented(Text(" ".join([METHOD, *notes]), "dim")),
+        ]
+    ]
+    if parts := matched.part_rows:
+        sections.append(
+            [Text("Input tokens per turn, by part", "bold"), indented(_side_by_side(parts.values()))]
+        )
+    return sections
+
+
+def _side_by_side(rows: Iterable[Row], with_change: bool = True) -> Table:
+    table = table_of(left=("",), right=("before", "after", "change") if with_change else ("before", "after"))
+    for row in rows:
+        change = [Text(row.change, _TONES[row.tone])] if with_change else []
+        table.add_row(row.label, row.before, row.after, *change)
     return table
+
+
+def _finding_changes(comparison: Comparison) -> Section:
+    grid = Table.grid(padding=(0, 2, 0, 0))
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
+    for each in comparison.findings:
+        finding = each.latest.finding
+        if each.conversations_after:
+            text = _finding_text(finding)
+        else:
+            text = Text.assemble((printable(finding.code), "bold"), f": {each.past_heading}")
+        if note := each.note:
+            text.append(f"\n{note}", "dim")
+        grid.add_row(Text(each.label, f"bold {_TONES[each.tone]}"), text)
+    return [Text("Findings", "bold"), indented(grid)]

@@ -1,19 +1,68 @@
-"""Write a template as one file that opens offline. Every page extends assets/layout.html."""
+"""A report or a comparison as one page that opens offline. Every page extends assets/layout.html."""
 
 import importlib.metadata
 import importlib.resources
 import importlib.util
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from histwatch._printable import counted, shortened
 from histwatch._report import wording
-from histwatch._report.views.colours import COLOURS
+from histwatch._report.compare import METHOD, Comparison
+from histwatch._report.prompts import KeptPrompt
+from histwatch._report.summary import Summary
+from histwatch._report.views import details
+from histwatch._report.views.prompt import PromptText
 
 if TYPE_CHECKING:
     import jinja2
+
+_MOST_ROWS = 50  # of findings, tools and groups
+
+
+def write(summary: Summary, path: str | os.PathLike[str], prompts: Sequence[KeptPrompt] = ()) -> None:
+    """With `prompts`, the page holds prompt text."""
+    text = PromptText(prompts) if prompts else None
+    listed = details.details(summary.conversations, summary.names, text)
+    _write_page(
+        path,
+        "report.html",
+        data={"conversations": listed, **(text.data() if text else {})},
+        summary=summary,
+        details=listed,
+        indexes={each.id: index for index, each in enumerate(summary.conversations[: len(listed)])},
+        has_prompts=text is not None,
+        most_rows=_MOST_ROWS,
+        sparkline=details.sparkline,
+    )
+
+
+def write_comparison(comparison: Comparison, path: str | os.PathLike[str]) -> None:
+    _write_page(
+        path, "compare.html", data={"chart": _chart(comparison)}, comparison=comparison, method=METHOD
+    )
+
+
+def _chart(comparison: Comparison) -> dict[str, object] | None:
+    if comparison.matched is None:
+        return None
+    turns = comparison.matched.turns
+    runs = (comparison.before, comparison.after)
+    return {
+        "unit": comparison.unit,
+        **{side: [asdict(point) for point in curve] for side, curve in comparison.curves.items()},
+        "compared": [min(turns), max(turns)] if comparison.unit == "turn" else None,
+        # A line is drawn only if it holds for every conversation that it is drawn over.
+        "limit": _only({each.last.window_limit for run in runs for each in run.conversations}),
+        "watermark": _only({each.last.watermark for each in comparison.after.conversations}),
+    }
+
+
+def _only(values: set[int | None]) -> int | None:
+    return next(iter(values)) if len(values) == 1 else None
 
 
 def check_can_write(path: str | os.PathLike[str], sources: Sequence[str] = ()) -> None:
@@ -30,7 +79,7 @@ def check_can_write(path: str | os.PathLike[str], sources: Sequence[str] = ()) -
         )
 
 
-def write_page(
+def _write_page(
     path: str | os.PathLike[str], template: str, data: Mapping[str, object], **values: object
 ) -> None:
     """The template reads `values`, and its scripts read `data`."""
@@ -40,9 +89,9 @@ def write_page(
         _environment()
         .get_template(template)
         .render(
-            data={"parts": wording.PARTS, "colours": COLOURS, **data},
+            data={"parts": wording.PARTS, "colours": wording.COLOURS, **data},
             wording=wording,
-            colours=COLOURS,
+            colours=wording.COLOURS,
             version=importlib.metadata.version("histwatch"),
             plotly=plotly.read_text("utf-8"),
             **values,
@@ -58,7 +107,7 @@ def _environment() -> "jinja2.Environment":
     import jinja2
 
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("histwatch._report.views.page", "assets"),
+        loader=jinja2.PackageLoader("histwatch._report.views", "assets"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -5,16 +5,14 @@ from typing import Any
 
 from histwatch._logs.options import labels_of
 from histwatch._measure.size import room_left_of
-from histwatch._printable import printable, shortened
+from histwatch._printable import counted, printable, shortened
 from histwatch._record import Block, CallRecord
 from histwatch._report import wording
-from histwatch._report.agents import agent_name, curves_worst_first, worst_curve
-from histwatch._report.conversations import Conversation
-from histwatch._report.parts import prompt_parts
-from histwatch._report.time_trend import Timer, first_token_ms, whole_call_ms
-from histwatch._report.totals import add_up_tools
-from histwatch._report.views.page.prompt_text import PromptText
-from histwatch._report.views.thinning import peak_calls, peak_indexes
+from histwatch._report.conversations import Conversation, prompt_parts
+from histwatch._report.description import Description, Timer, describe, first_token_ms, whole_call_ms
+from histwatch._report.totals import Tools
+from histwatch._report.views.drawing import peak_calls, peak_indexes
+from histwatch._report.views.prompt import PromptText
 
 MAX_CONVERSATIONS = 500
 _MAX_CURVES_IN_ALL = 750
@@ -35,32 +33,24 @@ def details(
 ) -> list[dict[str, Any]]:
     """`names` has the short form of each id."""
     shown = _worst_that_fit(conversations)
-    most_points = _points_each([len(curve.calls) for each in shown for curve in _shown_curves(each)])
+    curves = [describe(conversation)[:_MAX_CURVES] for conversation in shown]
+    most_points = _points_each([len(said.curve.calls) for each in curves for said in each])
 
-    def drawn(curve: Conversation, conversation: Conversation) -> dict[str, Any]:
-        return {
-            "agent": shortened(agent_name(curve, conversation)),
-            **_facts(curve),
-            **_curve(curve, most_points),
-            "prompts": text.add(curve) if text else None,
-        }
+    def drawn(said: Description) -> dict[str, Any]:
+        prompts = text.add(said.curve) if text else None
+        return {**_facts(said), **_curve(said.curve, most_points), "prompts": prompts}
 
     return [
-        _listing(conversation, names[conversation.id])
-        | {"curves": [drawn(curve, conversation) for curve in _shown_curves(conversation)]}
-        for conversation in shown
+        _listing(conversation, names[conversation.id]) | {"curves": [drawn(said) for said in its_curves]}
+        for conversation, its_curves in zip(shown, curves, strict=True)
     ]
-
-
-def _shown_curves(conversation: Conversation) -> list[Conversation]:
-    return curves_worst_first(conversation)[:_MAX_CURVES]
 
 
 def _worst_that_fit(conversations: Sequence[Conversation]) -> list[Conversation]:
     shown = []
     curves = 0
     for conversation in conversations[:MAX_CONVERSATIONS]:
-        curves += len(_shown_curves(conversation))
+        curves += min(len(conversation.curves), _MAX_CURVES)
         if curves > _MAX_CURVES_IN_ALL:
             break
         shown.append(conversation)
@@ -72,14 +62,14 @@ def _listing(conversation: Conversation, short_id: str) -> dict[str, Any]:
     pairs = [wording.label(key, value) for key in values for value in values[key][:_MAX_LABEL_VALUES]]
     findings = conversation.all_findings
     keywords = [
-        *(f"{finding.code} {wording.finding_title(finding)}" for finding in findings),
+        *(f"{finding.code} {finding.heading}" for finding in findings),
         conversation.last.model,
     ]
     return {
         "id": printable(conversation.id),
         "shortId": short_id,
-        "tone": wording.tone(conversation),
-        "growthPerTurn": _growth_per_turn(worst_curve(conversation)),
+        "tone": conversation.tone,
+        "growthPerTurn": Description(conversation.curves_worst_first[0]).growth_per_turn,
         "findings": len(findings),
         "labels": pairs,
         "keywords": printable(" ".join(keywords)),
@@ -93,27 +83,27 @@ def _points_each(lengths: Sequence[int]) -> int:
     return most
 
 
-def _facts(conversation: Conversation) -> dict[str, Any]:
+def _facts(said: Description) -> dict[str, Any]:
+    conversation = said.curve
     last = conversation.last
-    outlook = wording.outlook(conversation)
+    outlook = said.outlook
     findings = conversation.findings
+    turns = "" if last.turn is None else counted(last.turn, "turn")
+    subtitle = (said.model, turns, *said.calls, f"history kept by {said.manager}", said.rejoined)
     return {
-        "site": wording.site(last.site) if last.site else "",
-        "partsNote": wording.parts_note(conversation),
-        "model": shortened(last.model),
+        "agent": shortened(said.agent),
+        "subtitle": " · ".join(filter(None, subtitle)),
+        "site": said.site,
+        "partsNote": said.parts_note,
         "shape": conversation.shape,
-        "manager": wording.manager(conversation),
-        "slope": wording.slope(conversation),
-        "part": wording.growing_part(conversation),
+        "story": said.story,
         "outlook": wording.capital(outlook.headline),
         "outlookDetail": outlook.detail,
         "arithmetic": outlook.arithmetic,
-        "shareOfLimit": wording.share_of_limit(conversation),
-        "firstTokenTrend": wording.first_token_trend(conversation),
-        "wholeCallTrend": wording.whole_call_trend(conversation),
+        "shareOfLimit": said.share_of_limit,
+        "firstTokenTrend": said.first_token_trend,
+        "wholeCallTrend": said.whole_call_trend,
         "calls": len(conversation.calls),
-        "sideCalls": len(conversation.side_calls),
-        "rejoined": wording.REJOINED if conversation.rejoined else None,
         "limit": last.window_limit,
         "watermark": last.watermark,
         "forecast": _forecast(conversation),
@@ -122,7 +112,7 @@ def _facts(conversation: Conversation) -> dict[str, Any]:
                 "position": message.block.position,
                 "role": message.block.role,
                 "tool": shortened(message.block.tool or "", 64),
-                "turn": conversation.calls[message.call_index].turn,
+                "turn": message.turn,
                 "tokens": message.block.tokens,
             }
             for message in conversation.largest
@@ -131,10 +121,10 @@ def _facts(conversation: Conversation) -> dict[str, Any]:
         "findings": [
             {
                 "code": shortened(finding.code),
-                "title": wording.finding_title(finding),
+                "title": finding.heading,
                 "evidence": shortened(finding.evidence, _MAX_EVIDENCE),
                 "fix": shortened(finding.fix, _MAX_EVIDENCE),
-                "facts": wording.finding_facts(finding),
+                "facts": finding.facts,
                 "stopped": finding.stopped,
             }
             for finding in findings[:_FINDINGS_WITH_EVIDENCE]
@@ -144,7 +134,7 @@ def _facts(conversation: Conversation) -> dict[str, Any]:
 
 
 def _tools(conversation: Conversation) -> list[dict[str, Any]]:
-    unused = {tool.name for tool in add_up_tools(conversation.calls) if tool.is_unused}
+    unused = {tool.name for tool in Tools(conversation.calls).largest_first() if tool.is_unused}
     return [
         {
             "name": shortened(tool.name, 64),
@@ -152,17 +142,8 @@ def _tools(conversation: Conversation) -> list[dict[str, Any]]:
             "results": tool.result_tokens,
             "unused": tool.name in unused,
         }
-        for tool in add_up_tools([conversation.last])[:_TOOLS_SHOWN]
+        for tool in Tools([conversation.last]).largest_first()[:_TOOLS_SHOWN]
     ]
-
-
-def _growth_per_turn(conversation: Conversation) -> int | None:
-    growth = conversation.growth
-    if growth.per_turn is not None:
-        return round(growth.per_turn)
-    if growth.per_call is not None and round(growth.per_call) == 0:  # zero in any unit
-        return 0
-    return None
 
 
 def _forecast(conversation: Conversation) -> dict[str, int | None] | None:
@@ -175,9 +156,8 @@ def _forecast(conversation: Conversation) -> dict[str, int | None] | None:
     forecast = last.forecast
     scale = 1.0
     if last.call == last.turn and forecast.turns_left and forecast.calls_left:
-        scale = (
-            forecast.turns_left / forecast.calls_left
-        )  # each bar is a turn, so the line ends as the text says
+        # Each bar is a turn, so the line ends where the text says.
+        scale = forecast.turns_left / forecast.calls_left
     return {
         "turns": forecast.turns_left,
         "calls": round(forecast.calls_left * scale),
@@ -255,14 +235,14 @@ def _message_markers(conversation: Conversation, places: list[int]) -> list[dict
             "x": places[message.call_index],
             "y": conversation.calls[message.call_index].prompt_size,
             "tokens": message.block.tokens,
-            "what": _describe(message.block),
+            "what": _name_of(message.block),
         }
         for message in added
         if message.block.tokens >= largest_tokens / 2
     ]
 
 
-def _describe(block: Block) -> str:
+def _name_of(block: Block) -> str:
     if block.role == "tool" and block.tool:
         return f"result of {shortened(block.tool, 40)}"
     return f"{block.role} message"

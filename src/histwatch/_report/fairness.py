@@ -2,20 +2,14 @@
 
 from collections.abc import Collection
 
-from histwatch._printable import counted, shortened
+from histwatch._printable import counted, shortened, some_of
 from histwatch._report import prices, wording
 from histwatch._report.runs import Run, Weights
 
 _MODELS_NAMED = 3
 
 
-def turn_range(numbers: Collection[int]) -> str:
-    first = min(numbers)
-    last = max(numbers)
-    return f"turn {first:,}" if first == last else f"turns {first:,} to {last:,}"
-
-
-def obstacle(before: Run, after: Run, weights: Weights) -> str | None:
+def obstacle_to(before: Run, after: Run, weights: Weights) -> str | None:
     """Why the runs cannot be compared, or None if they can."""
     for side, run in (("before", before), ("after", after)):
         if not any(prices.is_billed(call) for call in run.calls if call.kind == "main"):
@@ -25,7 +19,7 @@ def obstacle(before: Run, after: Run, weights: Weights) -> str | None:
                 f"The turns of the run {side} are not known: its source has only token totals, or it lacks "
                 "the first turns. Record conversations from their start, or use a log that has their text."
             )
-    has = f"The run before has {turn_range(before.turns)}, and the run after has {turn_range(after.turns)}."
+    has = f"The run before has {span_of(before.turns)}, and the run after has {span_of(after.turns)}."
     if not weights:
         return f"{has} No turn is in both. Record the same conversations in both runs."
     if max(weights) == 1 and max(*before.turns, *after.turns) > 1:
@@ -33,7 +27,7 @@ def obstacle(before: Run, after: Run, weights: Weights) -> str | None:
     return None
 
 
-def cautions(before: Run, after: Run, weights: Weights) -> list[str]:
+def cautions_on(before: Run, after: Run, weights: Weights) -> list[str]:
     notes = [*_shared_calls(before, after), *_models(before, after), *_counting(before, after)]
     for side, run in (("before", before), ("after", after)):
         notes += _left_out(f"The run {side}", run, weights)
@@ -64,14 +58,9 @@ def _models(before: Run, after: Run) -> list[str]:
     if earlier == later:
         return []
     return [
-        f"The models differ: {_some_of(earlier)} before, and {_some_of(later)} after. Each model counts "
+        f"The models differ: {_named(earlier)} before, and {_named(later)} after. Each model counts "
         "tokens in its own way, and has its own price and speed."
     ]
-
-
-def _some_of(models: Collection[str]) -> str:
-    named = ", ".join(shortened(model, 60) for model in sorted(models)[:_MODELS_NAMED])
-    return named if len(models) <= _MODELS_NAMED else f"{named} and {len(models) - _MODELS_NAMED:,} more"
 
 
 def _counting(before: Run, after: Run) -> list[str]:
@@ -94,7 +83,7 @@ def _left_out(subject: str, run: Run, weights: Weights) -> list[str]:
     notes = []
     if unmatched := sum(len(turns) for number, turns in run.turns.items() if number not in weights):
         notes.append(
-            f"{subject} has {turn_range(run.turns)}. The figures leave out {unmatched:,} of its "
+            f"{subject} has {span_of(run.turns)}. The figures leave out {unmatched:,} of its "
             f"{counted(run.turn_count, 'turn')}, because the other run has no turn of that number."
         )
     if failed := sum(not prices.is_billed(call) for call in run.calls):
@@ -107,3 +96,11 @@ def _left_out(subject: str, run: Run, weights: Weights) -> list[str]:
             "leave out."
         )
     return notes
+
+
+def span_of(turns: Collection[int]) -> str:
+    return wording.turn_range(min(turns), max(turns))
+
+
+def _named(models: Collection[str]) -> str:
+    return some_of([shortened(model, 60) for model in sorted(models)], _MODELS_NAMED)

@@ -16,37 +16,18 @@ function addressOf(conversation, curve = conversation.curves[0]) {
   return `#${address}`;
 }
 
-function subtitle(curve) {
-  const turns = curve.turn.at(-1);
-  return [
-    curve.model,
-    turns !== null && counted(turns, "turn"),
-    counted(curve.calls, "call"),
-    curve.sideCalls && counted(curve.sideCalls, "side call"),
-    `history kept by ${curve.manager}`,
-    curve.rejoined,
-  ].filter(Boolean).join(" · ");
-}
-
-function story({ shape, part, slope }) {
-  const sentence = shape === "unknown" ? "There are too few calls to tell its shape." : `Its shape is ${shape}: ${data.shapes[shape]}.`;
-  if (!part && (!slope.match(/^\+[1-9]/) || shape === "flat")) return sentence;
-  const when = shape === "sawtooth" ? " between compactions" : "";
-  return `${sentence} It adds ${slope.replace("+", "")}${when}${part ? `, mostly ${part}` : ""}.`;
-}
-
 function fillHead(conversation, curve) {
   byId("title").textContent = conversation.shortId;
   byId("whole-id").value = conversation.id;
   byId("whole-id").hidden = conversation.id === conversation.shortId;
   byId("copy").textContent = "Copy id";
-  byId("subtitle").textContent = subtitle(curve);
+  byId("subtitle").textContent = curve.subtitle;
   byId("site").hidden = !curve.site;
   byId("site").lastElementChild.textContent = curve.site;
   byId("labels").replaceChildren(...conversation.labels.map((label) => element("button", label, {
     className: "tag", title: "Find conversations with this label", onclick: () => searchFor(label),
   })));
-  byId("story").replaceChildren(element("strong", `${curve.outlook}. `), story(curve));
+  byId("story").replaceChildren(element("strong", `${curve.outlook}. `), curve.story);
   byId("arithmetic").textContent = curve.arithmetic;
 }
 
