@@ -26,7 +26,6 @@ with atheris.instrument_imports(include=["histwatch"]):
     from histwatch._report.gate import Gate
     from histwatch._report.summary import summarise
     from histwatch._report.views import as_json, details, terminal
-    from histwatch._report.views.page import overview
 
     sources.find_all()  # imports them here, so that the fuzzer sees their branches
 
@@ -102,8 +101,8 @@ def report(data):
     summary = summarise(grouped, with_what_if=True)
     text = io.StringIO()
     as_json.write(summary, text)
-    json.dumps([json.loads(text.getvalue()), details.details(grouped)], allow_nan=False)
-    overview.overview(grouped)
+    json.dumps([json.loads(text.getvalue()), details.details(grouped, summary.names, None)], allow_nan=False)
+    assert summary.tiles
     Gate(max_slope=1, min_turns_left=9, require_compaction=True, fail_on="unbounded").judge(grouped)
     terminal.print_report(summary, Console(file=io.StringIO(), width=80))
 

@@ -45,7 +45,7 @@ def test_totals_have_every_side_call_and_no_refused_one():
     refused = replace(second, error="BadRequestError", status="overflow", token_source="counted", call=3)
     stray = replace(first, conversation_id="title", kind="side", caller=None, model="home-made")
     totals = add_up(group([first, second, refused, replace(first, kind="side", caller=None), stray]))
-    assert (totals.calls, totals.input_tokens, totals.side_input_tokens) == (5, 700, 300)
+    assert (totals.calls, totals.input_tokens, totals.side.input_tokens) == (5, 700, 300)
     assert totals.cost == pytest.approx(
         sum(prices.cost("gpt-4o", "openai", n, 0, 50) for n in (150, 250, 150))
     )

@@ -210,7 +210,6 @@ MESSAGES = st.builds(
 def test_every_message_is_in_exactly_one_change(before, after):
     before, after = placed(before), placed(after)
     found = changes(before, after)
-    assert [change.after for change in found if change.after] == after
-    assert sorted(change.before.position for change in found if change.before) == [
-        entry.position for entry in before
-    ]
+    assert [change.entry for change in found if change.kind != "removed"] == after
+    earlier = [change.before or change.entry for change in found if change.kind != "added"]
+    assert sorted(earlier, key=lambda entry: entry.position) == before

@@ -47,6 +47,20 @@ def test_many_long_conversations_fit_the_width_and_a_few_screens(width):
     assert width < 80 or (text.count("\n") < 130 and "and 20 more" in text)
 
 
+def test_after_the_sums_only_the_calls_of_drawn_conversations_are_read():
+    chats = [play(f"chat-{number}", 6 + number % 7, **SMALL) for number in range(30)]
+
+    def said(forgotten):
+        summary = summarise(group(call for calls in chats for call in calls), with_what_if=True)
+        for conversation in summary.conversations[forgotten]:
+            conversation.calls = conversation.side_calls = None
+        console = Console(file=io.StringIO(), width=80)
+        terminal.print_report(summary, console)
+        return console.file.getvalue(), summary.tiles, summary.period
+
+    assert said(forgotten=slice(20, None)) == said(forgotten=slice(0))
+
+
 @pytest.mark.parametrize("encoding", ["ascii", "cp1252", "utf-8"])
 def test_ids_stay_text_in_any_terminal(encoding):
     text = shown([call for n in range(7) for call in play(f"[/b]\x1b[2J谢{n}", 3)], encoding)
