@@ -93,7 +93,7 @@ def file_from(data):
 
 def report(data):
     try:
-        calls = list(Reader(Options()).read(io.BytesIO(file_from(data)), lambda _: None))
+        calls = list(Reader(Options(), print).read(io.BytesIO(file_from(data)), lambda _: None))
     except ValueError:
         return
     if not (grouped := conversations.group(calls)):

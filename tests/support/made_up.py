@@ -50,7 +50,6 @@ KIND = Shouting()
 
 LOG_SOURCE = """
 from histwatch._formats.values import fields
-from histwatch._logs import saved_chats
 from histwatch._logs.source import Source
 
 
@@ -65,7 +64,7 @@ class Minutes(Source):
         for value in values:
             messages = [{"role": role, "content": text} for role, text in value["minutes"]]
             chat = {"conversation_id": value["meeting"], "messages": messages}
-            saved_chats.add(self.reading.chat_logs, chat)
+            self.reading.chat_logs.add_saved(chat)
         return iter(())
 
 

@@ -5,8 +5,7 @@ import math
 import sys
 from typing import TYPE_CHECKING
 
-from histwatch._cli.report import add_price_argument
-from histwatch._cli.source_options import add_filter_arguments, loaded
+from histwatch._cli.source_options import add_filter_arguments, add_price_argument, loaded
 from histwatch._printable import printable, printable_url
 
 if TYPE_CHECKING:

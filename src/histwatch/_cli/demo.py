@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from rich.console import Console
 
-    from histwatch._cli import demo_chats, demo_script
+    from histwatch._cli import demo_chats
     from histwatch._printable import printable_url
     from histwatch._report import conversations
     from histwatch._report.summary import summarise
@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
     os.environ.setdefault("OTEL_SERVICE_NAME", "histwatch-demo")
     played = conversations.group(demo_chats.play(args.record))
     console = Console(markup=False, highlight=False, emoji=False)
-    console.print(_INTRODUCTION.format(window=demo_chats.WINDOW, turns=len(demo_script.EXCHANGES)))
+    console.print(_INTRODUCTION.format(window=demo_chats.WINDOW, turns=len(demo_chats.EXCHANGES)))
     terminal.print_report(summarise(played), console)
     console.print()
     if args.html:

@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from histwatch._cli.source_options import add_source_arguments, loaded, positive
+from histwatch._cli.source_options import add_price_argument, add_source_arguments, loaded, positive
 
 HELP = "Summarise recordings, Jaeger's spans or chat logs, in the terminal, as a page or as JSON."
 
@@ -28,17 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_price_argument(parser)
     add_source_arguments(parser)
-
-
-def add_price_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--price",
-        action="append",
-        default=[],
-        metavar="MODEL=INPUT,OUTPUT",
-        help="a model's price in US dollars for a million tokens; "
-        "two more numbers give the prices of cache reads and cache writes",
-    )
 
 
 def run(args: argparse.Namespace) -> int:

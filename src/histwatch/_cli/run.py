@@ -4,15 +4,16 @@ import argparse
 import contextlib
 import os
 import shlex
+import signal
+import subprocess
 import sys
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from histwatch import _capture
 from histwatch._capture import reach
-from histwatch._cli.child import run_to_end
 from histwatch._instrument import check_disabled
 from histwatch._printable import printable
 from histwatch._settings import Settings
@@ -29,6 +30,8 @@ _STARTUP = Path(__file__).with_name("startup")
 _CANNOT_EXECUTE = 126
 _NOT_FOUND = 127
 _STANDARD_HTTP = "urllib.request"
+_FROM_KEYBOARD = ("SIGINT", "SIGQUIT", "SIGBREAK")
+_PASSED_ON = (*_FROM_KEYBOARD, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGALRM")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
         if settings.prompts:
             environment["HISTWATCH_PROMPTS"] = settings.prompts
         try:
-            status = run_to_end(command, environment)
+            status = _run_to_end(command, environment)
         except OSError as error:
             hint = f"; try `histwatch run -- python {command[0]}`" if command[0].endswith(".py") else ""
             print(f"histwatch: cannot run {command[0]}: {error.strerror}{hint}", file=sys.stderr)
@@ -197,3 +200,46 @@ def _causes(imported: Collection[str] | None, disabled: Collection[str]) -> list
     if _STANDARD_HTTP in imported:
         return [f"The program imported no client that is watched. Calls with {_STANDARD_HTTP} are not seen."]
     return ["The program imported no client that is watched."]
+
+
+def _run_to_end(command: Sequence[str], environment: Mapping[str, str]) -> int:
+    """Run it in our place, with our streams and signals. Gives its exit status, as a shell would."""
+    child: subprocess.Popen[bytes] | None = None
+    early: list[int] = []  # signals that came before the program had started
+
+    def pass_on(number: int, _: object) -> None:
+        if child is None:
+            early.append(number)
+        elif not _program_got_it_too(number):
+            child.send_signal(number)
+
+    earlier_handlers = {}
+    for name in _PASSED_ON:
+        known = getattr(signal, name, None)
+        # An ignored signal, as under nohup, stays ignored in the program only if we set no handler for it.
+        if known is not None and signal.getsignal(known) != signal.SIG_IGN:
+            earlier_handlers[known] = signal.signal(known, pass_on)
+    try:
+        child = subprocess.Popen(command, env=environment, close_fds=False)
+        for number in early:
+            child.send_signal(number)
+        status = child.wait()
+    finally:
+        for number, handler in earlier_handlers.items():
+            signal.signal(number, handler)
+    return status if status >= 0 else 128 - status
+
+
+def _program_got_it_too(number: int) -> bool:
+    """The terminal sends Ctrl-C to the program too. For many servers, a second one means "quit now"."""
+    return signal.Signals(number).name in _FROM_KEYBOARD and _in_foreground()
+
+
+def _in_foreground() -> bool:
+    if os.name == "nt":
+        return True  # every process on a console gets its Ctrl-C
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False

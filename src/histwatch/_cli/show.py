@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from histwatch._cli.source_options import positive
-from histwatch._printable import printable
+from histwatch._printable import printable, some_of
 
 if TYPE_CHECKING:
     from histwatch._report.prompts import KeptPrompt
@@ -61,9 +61,9 @@ def run(args: argparse.Namespace) -> int:
 def _full_id(given: str, ids: Collection[str]) -> str:
     matches = [given] if given in ids else [id for id in ids if id.startswith(given)]
     if not matches:
-        raise ValueError(f"no conversation has the id {given!r}; the file has {_some_of(ids)}")
+        raise ValueError(f"no conversation has the id {given!r}; the file has {some_of(list(ids), _NAMED)}")
     if len(matches) > 1:
-        raise ValueError(f"{len(matches):,} ids start with {given!r}: {_some_of(matches)}")
+        raise ValueError(f"{len(matches):,} ids start with {given!r}: {some_of(matches, _NAMED)}")
     return matches[0]
 
 
@@ -75,7 +75,7 @@ def _curve_of(agent: str | None, kept: Sequence["KeptPrompt"]) -> list["KeptProm
         _tell_of_others("agent", agent, agents)
     elif agent not in agents:
         raise ValueError(
-            f"no agent {agent!r} has its own history here; there is {_some_of(agents) or 'none'}"
+            f"no agent {agent!r} has its own history here; there is {some_of(agents, _NAMED) or 'none'}"
         )
     return [prompt for prompt in kept if prompt.heading.curve == agent]
 
@@ -94,11 +94,6 @@ def _index_of(unit: str, wanted: int | None, kept: Sequence["KeptPrompt"]) -> in
 def _tell_of_others(option: str, chosen: str | None, names: Collection[str]) -> None:
     if others := [name for name in names if name != chosen]:
         print(
-            printable(f"histwatch: to see another {option}, add --{option}: {_some_of(others)}"),
+            printable(f"histwatch: to see another {option}, add --{option}: {some_of(others, _NAMED)}"),
             file=sys.stderr,
         )
-
-
-def _some_of(names: Collection[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(list(names)[:_NAMED]) + more

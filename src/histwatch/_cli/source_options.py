@@ -1,4 +1,4 @@
-"""The options that choose calls, which `report` and `check` share, and reading those calls."""
+"""The options that `report`, `check` and `compare` share, and reading the calls that they choose."""
 
 import argparse
 import contextlib
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from histwatch._logs import Filters
+    from histwatch._logs.options import Filters
     from histwatch._report.conversations import Conversations
 
 # Records hold no reference cycles. At Python's default, looking for them takes a third of a report's time.
@@ -48,6 +48,17 @@ def add_filter_arguments(parser: argparse.ArgumentParser) -> None:
         "--max-traces", type=positive, metavar="N", help="the most traces to ask Jaeger for; 5000 by default"
     )
     group.add_argument("--model", metavar="NAME", help="the model to assume for logs that name none")
+
+
+def add_price_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--price",
+        action="append",
+        default=[],
+        metavar="MODEL=INPUT,OUTPUT",
+        help="a model's price in US dollars for a million tokens; "
+        "two more numbers give the prices of cache reads and cache writes",
+    )
 
 
 def positive(text: str) -> int:

@@ -10,8 +10,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from histwatch._formats import read_history
-from histwatch._formats.values import UNKNOWN_MODEL
+from histwatch._formats import read_history, usage
+from histwatch._formats.logged_values import first, identifier, with_counts
+from histwatch._formats.values import UNKNOWN_MODEL, elements, fields, name
 from histwatch._logs.analysis import Analysis
 from histwatch._logs.continuations import Dialogue, Link, ReplyRun, links_between
 from histwatch._logs.logged import LoggedCall
@@ -23,6 +24,13 @@ from histwatch._record import CallRecord
 # Of the logs that have a history, this share must continue another for all to be taken as requests.
 # In a proxy's log nearly all do. Among transcripts a few may seem to, through a reply that many chats have.
 _MIN_CONTINUING_SHARE = 1 / 3
+# Where apps and data sets keep a list of messages.
+MESSAGE_KEYS = ("messages", "conversations", "conversation", "history", "chat_history", "traj", "items")
+
+_CONVERSATION_KEYS = (
+    *("conversation_id", "conversationId", "session_id", "sessionId"),
+    *("thread_id", "threadId", "chat_id", "chatId"),
+)
 
 
 @dataclass(slots=True, eq=False)
@@ -34,19 +42,6 @@ class ChatLog:
     usage: Mapping[int, Reply] = field(default_factory=dict)  # by the position of a reply in the messages
     started_ns: int = 0
     duration_ns: int = 0
-
-
-def request_of(body: Mapping[str, Any]) -> Request:
-    """A ValueError says why this is no request."""
-    # The formats pass over a value of the wrong type, which here would give a wrong size.
-    if not isinstance(body.get("model"), str | None):
-        raise ValueError('"model" must be text')
-    if not isinstance(body.get("tools"), list | None):
-        raise ValueError('"tools" must be a list')
-    request = read_history(body)
-    if not request.items:
-        raise ValueError('"messages" must be a list of at least one message')
-    return request
 
 
 class ChatLogs:
@@ -62,8 +57,18 @@ class ChatLogs:
         self._name_uses: Counter[str] = Counter()
 
     def request_of(self, body: Mapping[str, Any], model: str | None = None) -> Request:
-        """The model can decide the format, so it is needed first. `model` is for a body that names none."""
-        return request_of({**body, "model": body.get("model") or model or self._default_model})
+        """`model` is for a body that names none. A ValueError says why this is no request."""
+        # The model can decide the format, so it is needed first.
+        body = {**body, "model": body.get("model") or model or self._default_model}
+        # The formats pass over a value of the wrong type, which here would give a wrong size.
+        if not isinstance(body["model"], str | None):
+            raise ValueError('"model" must be text')
+        if not isinstance(body.get("tools"), list | None):
+            raise ValueError('"tools" must be a list')
+        request = read_history(body)
+        if not request.items:
+            raise ValueError('"messages" must be a list of at least one message')
+        return request
 
     def add(self, log: ChatLog) -> None:
         # A proxy logs each message again with every request. Keeping it once saves most of the memory.
@@ -73,6 +78,17 @@ class ChatLogs:
         request.tools = self._tools.setdefault(hash(json.dumps(request.tools)), request.tools)
         self._logs.append(log)
         self._dialogues[log] = Dialogue([message for _, message in known], log.response is not None)
+
+    def add_saved(self, body: Mapping[str, Any], replies: Mapping[int, Reply] | None = None) -> None:
+        """A saved chat. `replies` has the model and usage of each reply by position, if messages lack it."""
+        if replies is None:
+            saved = enumerate(map(fields, elements(body.get("messages"))))
+            replies = {position: reply_in(one) for position, one in saved if "usage" in one or "model" in one}
+        models = (reply.model for reply in replies.values() if reply.model)
+        request = self.request_of(body, next(models, None))
+        # Beside a transcript this may be the sum of many calls, so it counts only for a single request.
+        replies = {**replies, len(request.items): reply_in(body)} if "usage" in body else replies
+        self.add(ChatLog(request, identifier(body.get("id")), conversation_in(body), usage=replies))
 
     def _known(self, item: Any, request: Request) -> tuple[Any, Message]:
         key = (request.api, hash(repr(item)))
@@ -155,3 +171,16 @@ def _calls_in(log: ChatLog, name: str | None, replies: Sequence[ReplyRun]) -> li
         answer = replace(usage, messages=reply.messages)
         calls.append(LoggedCall(request, answer, model, conversation=name, side=False))
     return calls
+
+
+def conversation_in(holder: Mapping[str, Any]) -> str | None:
+    own = first(holder, *_CONVERSATION_KEYS)
+    return identifier(first(fields(holder.get("metadata")), *_CONVERSATION_KEYS) if own is None else own)
+
+
+def reply_in(holder: Mapping[str, Any]) -> Reply:
+    counts = fields(with_counts(holder).get("usage"))
+    is_anthropics = "input_tokens" in counts and "total_tokens" not in counts
+    is_anthropics = is_anthropics and "input_tokens_details" not in counts
+    read = usage.additive(counts) if is_anthropics else usage.inclusive(counts)
+    return read.reply((), model=name(holder.get("model")), id=None, finish_reasons=())

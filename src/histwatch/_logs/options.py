@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -34,13 +34,9 @@ class Filters:
             return False
         if self.until_ns is not None and call.started_ns > self.until_ns:
             return False
-        if self.labels and not self._has_labels(call):
+        if any((key, label_of(call, key)) not in self.labels for key, _ in self.labels):
             return False
         return self.conversation in (None, call.conversation_id)
-
-    def _has_labels(self, call: CallRecord) -> bool:
-        labels = call.labels or {}
-        return all((key, labels.get(key)) in self.labels for key, _ in self.labels)
 
 
 def moment(text: str) -> int:
@@ -68,21 +64,24 @@ def label_of(call: CallRecord, key: str) -> str | None:
 
 def labels_of(calls: Iterable[CallRecord]) -> dict[str, list[str]]:
     """Each key with its values, in the order in which they first appear."""
-    pairs = dict.fromkeys(pair for call in calls if call.labels for pair in call.labels.items())
     values: dict[str, list[str]] = {}
-    for key, value in pairs:
+    for key, value in label_pairs(calls):
         values.setdefault(key, []).append(value)
     return values
 
 
-def why_no_label(calls: Sequence[CallRecord], key: str, value: str | None = None) -> str:
-    """For an error: say what the calls have instead."""
-    known = labels_of(calls)
+def label_pairs(calls: Iterable[CallRecord]) -> list[tuple[str, str]]:
+    return list(dict.fromkeys(pair for call in calls if call.labels for pair in call.labels.items()))
+
+
+def why_no_label(known: Collection[tuple[str, str]], key: str, value: str | None = None) -> str:
+    """For an error: say which keys and values the calls have instead."""
     if not known:
         return "no call has a label; set labels with instrument(labels=...) or histwatch.labels()"
-    if key not in known:
-        return f"no call has the label {key}; the labels are {some_of(sorted(known), _NAMES_SHOWN)}"
-    return f"no call has {key}={value}; the values of {key} are {some_of(sorted(known[key]), _NAMES_SHOWN)}"
+    if values := sorted(value for its_key, value in known if its_key == key):
+        return f"no call has {key}={value}; the values of {key} are {some_of(values, _NAMES_SHOWN)}"
+    keys = sorted({its_key for its_key, _ in known})
+    return f"no call has the label {key}; the labels are {some_of(keys, _NAMES_SHOWN)}"
 
 
 def without_repeats(calls: Iterable[CallRecord]) -> list[CallRecord]:

@@ -1,17 +1,22 @@
-"""Hands each JSON value of a file to the source that recognises it."""
+"""Goes through files, folders and addresses, and hands each JSON value to the source that recognises it."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import Any, BinaryIO
 
-from histwatch._logs import files, sources
-from histwatch._logs.options import Options, Warn
+from rich.progress import Progress
+
+from histwatch._logs import files, jaeger_api, sources
+from histwatch._logs.options import Filters, Options, Warn, why_no_label
 from histwatch._logs.source import Reading, Source
+from histwatch._printable import counted, printable_url
 from histwatch._record import CallRecord
+from histwatch._sinks.prompts_file import is_prompts_file
 
 
-class NotALog(ValueError):
+class _NotALog(ValueError):
     """Nothing shows that the file was meant as a log: even its first value is of no known kind."""
 
 
@@ -30,22 +35,89 @@ class _Recognised:
 
 
 class Reader:
-    """Reads the files of one report. `reading.finish` then gives the calls that are still waiting."""
+    """Reads the locations of one report. A call is handed on as soon as its source has it."""
 
-    def __init__(self, options: Options) -> None:
-        self.reading = Reading(options)
+    def __init__(self, options: Options, warn: Warn, progress: Progress | None = None) -> None:
+        self._reading = Reading(options)
         self._filters = options.filters
-        self._sources = [source_class(self.reading) for source_class in sources.find_all()]
+        self._warn = warn
+        self._progress = progress
+        self._sources = [source_class(self._reading) for source_class in sources.find_all()]
         self._latest = _Recognised(None, None, line=0)  # the value that an error is about
 
+    def calls(self, names: Sequence[str]) -> Iterator[CallRecord]:
+        """Those that the filters keep. If there is none, a ValueError says why."""
+        is_any_kept = False
+        timeless = 0
+        labels: set[tuple[str, str]] | None = None  # of the calls that are left out, once there is one
+        for call in self._all_calls(names):
+            timeless += not call.started_ns
+            if self._filters.keep(call):
+                is_any_kept = True
+                yield call
+            elif not is_any_kept:
+                labels = labels or set()
+                labels.update((call.labels or {}).items())
+        if self._filters.has_period and timeless:
+            calls = counted(timeless, "call")
+            raise ValueError(f"the log has no time for {calls}; leave out --since and --until to read it")
+        if not is_any_kept:
+            raise ValueError(f"{', '.join(map(_shown, names))}: {self._why_nothing(names, labels)}")
+
+    def _why_nothing(self, names: Sequence[str], labels: Collection[tuple[str, str]] | None) -> str:
+        for wanted in self._filters.labels:
+            if labels is not None and wanted not in labels:
+                return why_no_label(labels, *wanted)
+        if self._filters != Filters(max_traces=self._filters.max_traces):
+            return "no call matches the filters"
+        if any(map(_is_url, names)):
+            days = jaeger_api.DEFAULT_DAYS
+            return f"no span of a model call in the last {days} days; use --since to look further back"
+        return "no calls in it; it is empty, or holds no model call with its messages or its input tokens"
+
+    def _all_calls(self, names: Sequence[str]) -> Iterator[CallRecord]:
+        for name in names:
+            yield from self._read_folder(name) if os.path.isdir(name) else self._read_one(name)
+        yield from self._reading.finish(self._warn)
+
+    def _read_folder(self, folder: str) -> Iterator[CallRecord]:
+        """A folder of logs often holds other files too."""
+        skipped = []
+        for path in files.in_folder(folder):
+            try:
+                yield from self._read_one(path)
+            except _NotALog as error:
+                skipped.append(error)
+        if skipped:
+            self._warn(f"skipped {counted(len(skipped), 'file')} in {folder}; the first is {skipped[0]}")
+
+    def _read_one(self, name: str) -> Iterator[CallRecord]:
+        def warn(message: str) -> None:
+            self._warn(f"{_shown(name)}: {message}")
+
+        try:
+            if _is_url(name):
+                yield from jaeger_api.read(name, self._filters, self._reading.spans, warn)
+            elif is_prompts_file(name):
+                raise _NotALog(
+                    "it is a prompts file, which holds only prompt text; name the recording instead"
+                )
+            else:
+                with files.opened(name, self._progress) as file:
+                    yield from self.read(file, warn)
+        except ValueError as error:
+            kind = _NotALog if isinstance(error, _NotALog) else ValueError
+            raise kind(f"{_shown(name)}: {error}") from None
+
     def read(self, file: BinaryIO, warn: Warn) -> Iterator[CallRecord]:
+        """The calls of one file, but for those that must wait for later files."""
         is_log = False
         try:
             for source, run in groupby(self._recognise_all(file, warn), key=lambda found: found.source):
                 is_log = is_log or source is not None
                 yield from self._read_run(source, run, warn)
         except ValueError as error:
-            raise (error if is_log else NotALog(error)) from None
+            raise (error if is_log else _NotALog(error)) from None
 
     def _read_run(
         self, source: Source | None, run: Iterator[_Recognised], warn: Warn
@@ -92,3 +164,12 @@ class Reader:
         if self._filters.has_period and not source.has_times:
             raise ValueError(f"{source.description} has no times; leave out --since and --until to read it")
         return source
+
+
+def _is_url(name: str) -> bool:
+    return name.lower().startswith(("http://", "https://"))
+
+
+def _shown(name: str) -> str:
+    """An address is shown without its password."""
+    return printable_url(name) if _is_url(name) else name

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from histwatch._logs.options import label_of, why_no_label
+from histwatch._logs.options import label_of, label_pairs, why_no_label
 from histwatch._printable import counted, shortened, some_of
 from histwatch._record import PART_NAMES, CallRecord, Shape
 from histwatch._report import prices, wording
@@ -297,5 +297,5 @@ def group_by(key: str, conversations: Conversations) -> Groups:
     for conversation in conversations:
         groups.add(conversation)
     if all(row.value is None for row in groups.rows):
-        raise ValueError(f"--by: {why_no_label(conversations.all_calls, key)}")
+        raise ValueError(f"--by: {why_no_label(label_pairs(conversations.all_calls), key)}")
     return groups

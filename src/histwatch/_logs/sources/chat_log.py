@@ -5,7 +5,7 @@ from typing import Any
 
 from histwatch._formats import holds_history
 from histwatch._formats.values import elements, fields
-from histwatch._logs import saved_chats
+from histwatch._logs import chat_logs
 from histwatch._logs.options import Warn
 from histwatch._logs.source import Source
 from histwatch._record import CallRecord
@@ -20,7 +20,7 @@ class ChatLogs(Source):
         if isinstance(value, list):
             # Messages that name their conversations may be those of many, and are read one by one.
             opening = fields(value[0]) if value else {}
-            return "role" in opening and saved_chats.conversation_in(opening) is None
+            return "role" in opening and chat_logs.conversation_in(opening) is None
         return isinstance(value, dict) and (holds_history(value) or _other_key(value) is not None)
 
     def read(self, values: Iterator[Any], warn: Warn) -> Iterator[CallRecord]:
@@ -28,12 +28,12 @@ class ChatLogs(Source):
             body = {"messages": value} if isinstance(value, list) else value
             if not holds_history(body):
                 body = {**body, "messages": body[_other_key(body)]}
-            saved_chats.add(self.reading.chat_logs, body)
+            self.reading.chat_logs.add_saved(body)
         return iter(())
 
 
 def _other_key(log: dict[str, Any]) -> str | None:
-    for key in saved_chats.MESSAGE_KEYS:
+    for key in chat_logs.MESSAGE_KEYS:
         if any("role" in fields(message) for message in elements(log.get(key))[:1]):
             return key
     return None

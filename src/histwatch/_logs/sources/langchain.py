@@ -6,7 +6,7 @@ from typing import Any
 from histwatch._formats.logged_messages import is_langchain_message, langchain_item, langchain_reply
 from histwatch._formats.logged_values import first
 from histwatch._formats.values import elements, fields
-from histwatch._logs import saved_chats
+from histwatch._logs import chat_logs
 from histwatch._logs.options import Warn
 from histwatch._logs.source import Source
 from histwatch._record import CallRecord
@@ -24,7 +24,7 @@ class LangChainMessages(Source):
         by_line: dict[str | None, list[Any]] = {}
         for value in values:
             if (message := _single_message(value)) is not None:
-                by_line.setdefault(saved_chats.conversation_in(value), []).append(message)
+                by_line.setdefault(chat_logs.conversation_in(value), []).append(message)
             else:
                 self._add(fields(value), _messages_in(value))
         for conversation, messages in by_line.items():
@@ -40,7 +40,7 @@ class LangChainMessages(Source):
                 replies[position] = langchain_reply(message)
         # LangChain's own fields have common names, such as "id", which mean something else in a request.
         own = {} if "lc" in holder else holder
-        saved_chats.add(self.reading.chat_logs, {**own, "messages": items}, replies)
+        self.reading.chat_logs.add_saved({**own, "messages": items}, replies)
 
 
 def _single_message(value: Any) -> Any:
@@ -53,10 +53,10 @@ def _single_message(value: Any) -> Any:
 
 def _messages_in(value: Any) -> Sequence[Any]:
     if isinstance(value, list):
-        return value if value and saved_chats.conversation_in(fields(value[0])) is None else ()
+        return value if value and chat_logs.conversation_in(fields(value[0])) is None else ()
     holder = fields(value)
     holder = fields(first(holder, "values", "channel_values", "kwargs")) or holder  # a state, or a checkpoint
-    return elements(first(holder, *saved_chats.MESSAGE_KEYS))
+    return elements(first(holder, *chat_logs.MESSAGE_KEYS))
 
 
 SOURCE = LangChainMessages

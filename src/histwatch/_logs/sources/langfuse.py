@@ -7,7 +7,7 @@ from typing import Any
 from histwatch._formats import endings, logged_messages
 from histwatch._formats.logged_values import decoded, first, identifier, time_ns, tokens
 from histwatch._formats.values import elements, fields, name, string
-from histwatch._logs import conventions, saved_chats
+from histwatch._logs import chat_logs, conventions
 from histwatch._logs.logged import LoggedCall, with_usage
 from histwatch._logs.options import Warn
 from histwatch._logs.source import Source
@@ -66,7 +66,7 @@ def _rows_in(value: Any) -> Iterator[Mapping[str, Any]]:
 def _as_step(row: Mapping[str, Any]) -> Step:
     metadata = fields(decoded(row.get("metadata")))
     attributes = fields(decoded(metadata.get("attributes")))  # of the span that Langfuse made this from
-    conversation = identifier(_field(row, "sessionId")) or saved_chats.conversation_in(metadata)
+    conversation = identifier(_field(row, "sessionId")) or chat_logs.conversation_in(metadata)
     return Step(
         trace=str(_field(row, "traceId")),
         id=str(row["id"]),

@@ -5,7 +5,7 @@ from typing import Any
 
 from histwatch._formats import UnknownMessages, all_formats, detect
 from histwatch._formats.values import fields, string
-from histwatch._logs import saved_chats
+from histwatch._logs import chat_logs
 from histwatch._logs.options import Warn
 from histwatch._logs.source import Source
 from histwatch._record import CallRecord
@@ -28,13 +28,13 @@ class MessageLines(Source):
         chats: dict[str | None, list[Any]] = {}
         conversation = None
         for line in values:
-            conversation = saved_chats.conversation_in(line) or conversation
+            conversation = chat_logs.conversation_in(line) or conversation
             item = {key: line[key] for key in ("model", "usage") if key in line} | dict(_message_in(line))
             _check(item)
             chats.setdefault(conversation, []).append(item)
         for conversation, items in chats.items():
             for chat in [items] if conversation else _split_at_openings(items):
-                saved_chats.add(self.reading.chat_logs, {"conversation_id": conversation, "messages": chat})
+                self.reading.chat_logs.add_saved({"conversation_id": conversation, "messages": chat})
         return iter(())
 
 

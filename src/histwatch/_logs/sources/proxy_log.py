@@ -7,7 +7,7 @@ from typing import Any
 from histwatch._formats import holds_history, logged_messages, named
 from histwatch._formats.logged_values import decoded, first, time_ns
 from histwatch._formats.values import fields
-from histwatch._logs import saved_chats
+from histwatch._logs import chat_logs
 from histwatch._logs.chat_logs import ChatLog
 from histwatch._logs.options import Warn
 from histwatch._logs.source import Source
@@ -47,7 +47,7 @@ class ProxyLog(Source):
             ended_ns = time_ns(first(entry, *_END_KEYS))
             log = ChatLog(
                 request,
-                conversation=saved_chats.conversation_in(entry) or saved_chats.conversation_in(body),
+                conversation=chat_logs.conversation_in(entry) or chat_logs.conversation_in(body),
                 response=_reply_in(entry, request),
                 started_ns=started_ns,
                 duration_ns=max(ended_ns - started_ns, 0) if started_ns else 0,
@@ -94,7 +94,7 @@ def _reply_in(entry: Mapping[str, Any], request: Request) -> Reply:
     reply = logged_messages.reply_in(body, request) if isinstance(body, dict) else Reply()
     if reply.input_tokens or "usage" not in entry:
         return reply
-    return replace(saved_chats.reply_in(entry), messages=reply.messages)
+    return replace(chat_logs.reply_in(entry), messages=reply.messages)
 
 
 SOURCE = ProxyLog

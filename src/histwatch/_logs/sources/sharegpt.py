@@ -7,7 +7,7 @@ from typing import Any
 from histwatch._formats.logged_messages import chat_tool
 from histwatch._formats.logged_values import decoded, first
 from histwatch._formats.values import elements, fields, json_text, string
-from histwatch._logs import saved_chats
+from histwatch._logs import chat_logs
 from histwatch._logs.options import Warn
 from histwatch._logs.source import Source
 from histwatch._record import CallRecord
@@ -44,12 +44,12 @@ class ShareGpt(Source):
                 items.insert(0, {"role": "system", "content": system})
             tools = [chat_tool(fields(tool)) for tool in elements(decoded(holder.get("tools")))]
             body = {key: holder.get(key) for key in ("id", "conversation_id", "model")}
-            saved_chats.add(self.reading.chat_logs, body | {"messages": items, "tools": tools})
+            self.reading.chat_logs.add_saved(body | {"messages": items, "tools": tools})
         return iter(())
 
 
 def _turns_in(value: Any) -> Sequence[Any]:
-    return elements(first(value, *saved_chats.MESSAGE_KEYS) if isinstance(value, dict) else value)
+    return elements(first(value, *chat_logs.MESSAGE_KEYS) if isinstance(value, dict) else value)
 
 
 def _chat_items(turns: Sequence[Any]) -> list[dict[str, Any]]:
