@@ -43,6 +43,7 @@ KINDS: Mapping[str, FindingKind[Any]] = _discover()  # by code, the most urgent 
 
 _LEAST_URGENT = 1_000
 _WASTE_URGENCY = 300
+_MAX_WASTEFUL = 64  # problems of one conversation whose waste is added up
 
 
 class Remembered(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -112,7 +113,7 @@ def check_all(call: MainCall, remembered: Remembered) -> tuple[tuple[Finding, ..
 
         for evidence in found:
             problem = f"{code} {evidence.topic}" if evidence.topic else code
-            if evidence.wasted_tokens is not None:
+            if evidence.wasted_tokens is not None and (problem in wasted or len(wasted) < _MAX_WASTEFUL):
                 billed = evidence.wasted_tokens if call.reply.error is None else 0
                 wasted = {**wasted, problem: wasted.get(problem, 0) + billed}
             is_first = code not in raised
