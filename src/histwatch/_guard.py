@@ -25,6 +25,7 @@ _RAISES = {dis.opmap["RAISE_VARARGS"], dis.opmap["RERAISE"]}
 _SIGNALS = tuple(signal.Signals)
 _GREEN_LIBRARIES = ("gevent", "eventlet")
 
+_LOST = "lost calls"
 _MAX_NOTICES = 256  # a key can hold a model's name, and an app can use any number of names
 _said: set[Hashable] = set()
 
@@ -38,6 +39,17 @@ def say_once(key: Hashable, message: str, *args: object) -> None:
         logger.warning(message, *args)
     except ours(Exception):  # the app's log handler may raise
         return
+
+
+def count_lost(calls: int, message: str = "", *args: object) -> None:
+    """These calls will have no span. The message, if there is one, is logged once."""
+    failures[_LOST] += calls
+    if message:
+        say_once(message, message, *args)
+
+
+def lost_calls() -> int:
+    return failures[_LOST]
 
 
 def report(stage: str, error: BaseException) -> None:

@@ -9,12 +9,11 @@ from typing import Any, Literal
 from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import TracerProvider
 
-from histwatch import _capture, _guard, _termination
+from histwatch import _capture, _guard
 from histwatch._capture import call, site
 from histwatch._engine import runtime as _runtime
 from histwatch._model import MarkKind
 from histwatch._settings import Settings
-from histwatch._tokens import vocabulary
 
 _lock = threading.RLock()
 
@@ -87,12 +86,11 @@ def instrument(
         )
         check_disabled(settings.disable)
         runtime.finish_open_calls = call.finish_open_calls
-        if settings.tokenizer == "auto":
-            vocabulary.preload()
-        runtime.start(settings, tracer_provider, meter_provider)
+        runtime.finish_ended_calls = call.finish_ended_calls
         with _guard.Guard("finding the app's code"):
             site.note_the_app()
         _capture.install(settings.disable)
+        runtime.start(settings, tracer_provider, meter_provider)  # last: its threads would slow the rest
 
 
 def flush(timeout: float = 10.0) -> bool:
@@ -102,19 +100,21 @@ def flush(timeout: float = 10.0) -> bool:
         timeout: The longest that it waits, in seconds.
 
     Returns:
-        False if the time ran out.
+        False if the time ran out, the receiver refused, or calls have been lost since the last flush.
     """
-    call.finish_ended_calls()
     return _runtime.current().flush(timeout)
 
 
 def check_disabled(names: Collection[str]) -> None:
-    known = sorted([_termination.NAME, *(integration.name for integration in _capture.integrations())])
+    """A name that an earlier release knew must not stop the app, so this only warns."""
+    known = sorted({integration.name for integration in _capture.integrations()})
     for name in names:
         if name not in known:
-            raise ValueError(
-                f"disable (or HISTWATCH_DISABLE) has the unknown name {name!r}. "
-                f"The names are: {', '.join(known)}"
+            _guard.say_once(
+                ("disable", name),
+                "disable (or HISTWATCH_DISABLE) has the unknown name %r, which is ignored. The names are: %s",
+                name,
+                ", ".join(known),
             )
 
 

@@ -8,11 +8,14 @@ import _thread
 import atexit
 import os
 import threading
+import time
 from collections.abc import Callable
 
 from histwatch._guard import Guard, failures, ours
 
 Hook = Callable[[], object]
+
+_LOOK_SECONDS = 0.002
 
 _FORKING = Guard("preparing for a fork")
 _RESTARTING = Guard("starting again after a fork")
@@ -86,6 +89,18 @@ def start_thread(work: Hook) -> bool:
         _thread.start_new_thread(work, ())
     except ours(RuntimeError):
         return False
+    return True
+
+
+def wait_until(deadline: float, is_done: Callable[[], bool]) -> bool:
+    """False if `time.monotonic()` reached the deadline first.
+
+    It holds no lock, so it works between threads and greenlets, and the app's time-out can interrupt it.
+    """
+    while not is_done():
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(_LOOK_SECONDS)
     return True
 
 

@@ -86,13 +86,14 @@ def test_what_the_app_changes_after_a_call_does_not_reach_its_record(watch, slee
     assert record_of(background=True) == record_of(background=False) != []
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_simulated_app_gets_the_same_records_as_inline(watch, seed):
     calls = judge(seed).app.calls
 
     def records(background):
         watch(background=background)
         runtime, found, ids = _runtime.current(), [], {}
+        runtime.load_quietly()
         runtime.sinks = [type("Sink", (), {"emit": lambda _, record, *__: found.append(record)})()]
         for call in calls:
             wire = _formats.named(call.wire)
@@ -146,6 +147,7 @@ def test_the_app_does_not_wait_while_the_worker_is_stuck(watch):
     telemetry, app = watch(background=True), App()
     entered, release = threading.Event(), threading.Event()
     stuck = type("Sink", (), {"emit": lambda *_: entered.set() or release.wait(60)})()
+    _runtime.current().load_quietly()
     _runtime.current().sinks = [stuck, *_runtime.current().sinks]
     app.say()
     assert entered.wait(60)

@@ -1,7 +1,6 @@
 import os
 import socket
 import sys
-from pathlib import Path
 
 import pytest
 from opentelemetry import metrics, trace
@@ -9,11 +8,10 @@ from opentelemetry import metrics, trace
 from histwatch._settings import Settings
 from histwatch._sinks import otlp
 from histwatch._sinks.metrics import BUCKETS
+from support.lifetimes import START
 from support.otlp import Receiver, values
 from support.processes import eventually, free_port, run
 from support.sink_inputs import FULL, emit
-
-TESTS = Path(__file__).parents[1]
 
 
 def send_one(outputs, endpoint=None):
@@ -90,24 +88,6 @@ def test_a_wrong_interval_is_named_and_the_default_is_used(outputs, monkeypatch,
     assert (len(receiver.spans), bool(receiver.metrics)) == (1, True)
 
 
-APP = """
-import multiprocessing, os, sys
-from histwatch._engine import runtime as _runtime
-from histwatch._settings import Settings
-from histwatch._sinks import otlp
-from support.sink_inputs import emit
-
-runtime = _runtime.current()
-runtime.start(Settings(endpoint=sys.argv[1]))
-
-def send(calls):
-    runtime._prepare()
-    emit(runtime.sinks * calls)
-
-send(1)
-"""
-
-
 @pytest.mark.parametrize("listening", [False, True], ids=["down", "never answers"])
 def test_a_dead_endpoint_does_not_hold_up_the_exit(listening):
     with socket.socket() as dead:
@@ -116,14 +96,20 @@ def test_a_dead_endpoint_does_not_hold_up_the_exit(listening):
             dead.listen()
         url = f"http://127.0.0.1:{dead.getsockname()[1]}"
         # Left to itself, the exporter would outlast run()'s patience.
-        app = APP + "otlp.FLUSH_SECONDS = 0.2"
-        done = run(sys.executable, "-c", app, url, cwd=TESTS, OTEL_EXPORTER_OTLP_TIMEOUT=1000)
+        done = run(sys.executable, "-c", START + "call()", RECEIVER=url, OTEL_EXPORTER_OTLP_TIMEOUT=1000)
     lines = done.stderr.splitlines()
     assert 1 <= len(lines) <= 2  # at most one for each signal
     assert all(line.startswith("histwatch") and url in line for line in lines)
 
 
 WORKERS = """
+import multiprocessing
+
+def send(calls):
+    for _ in range(calls):
+        call()
+
+send(1)
 worker = multiprocessing.get_context("fork").Process(target=send, args=(2,))
 worker.start()
 worker.join()
@@ -138,7 +124,7 @@ else:
 def test_each_forked_worker_flushes_its_own_calls_under_its_own_instance_id():
     with Receiver() as receiver:
         named = {"OTEL_RESOURCE_ATTRIBUTES": "service.instance.id=pod"}
-        run(sys.executable, "-c", APP + WORKERS, receiver.url, cwd=TESTS, **named)
+        run(sys.executable, "-c", START + WORKERS, RECEIVER=receiver.url, **named)
     calls = {
         resource["service.instance.id"]: metric.histogram.data_points[0].count
         for resource, metric in receiver.metrics
@@ -166,3 +152,30 @@ def test_metrics_are_sent_at_the_interval_that_the_variable_gives(outputs, monke
         emit(outputs.configure(Settings(endpoint=receiver.url), None, None))
         assert eventually(lambda: len(receiver.headers) >= 3, seconds=30)
         outputs.close()
+
+
+def errors_sent(receiver):
+    errors = [metric for _, metric in receiver.metrics if metric.name == "histwatch.errors"]
+    return errors[-1].sum.data_points[0].as_int
+
+
+def test_spans_that_are_refused_are_counted_and_flush_says_so():
+    script = "call(); call(); print(histwatch.flush())"
+    with Receiver({"/v1/traces": 401}) as receiver:
+        done = run(sys.executable, "-c", START + script, RECEIVER=receiver.url)
+    assert (done.stdout.split(), errors_sent(receiver)) == (["False"], 2)
+
+
+def test_spans_that_find_no_room_are_counted_and_the_next_flush_alone_says_so():
+    script = """
+for _ in range(10):
+    call()
+print(histwatch.flush())
+call()
+print(histwatch.flush())
+"""
+    limits = {"OTEL_BSP_MAX_QUEUE_SIZE": 3, "OTEL_BSP_SCHEDULE_DELAY": 600_000}
+    with Receiver() as receiver:
+        done = run(sys.executable, "-c", START + script, RECEIVER=receiver.url, **limits)
+    assert (done.stdout.split(), len(receiver.spans), errors_sent(receiver)) == (["False", "True"], 4, 7)
+    assert done.stderr.count("dropped") == 1

@@ -25,7 +25,8 @@ _awaited: set[str] = set()  # modules whose import hook has not run yet; wrapt c
 
 @functools.cache
 def integrations() -> tuple[Integration, ...]:
-    return integrations_in("clients") + integrations_in("transports") + integrations_in("frameworks")
+    folders = ("clients", "transports", "frameworks", "servers")
+    return tuple(integration for folder in folders for integration in integrations_in(folder))
 
 
 def integrations_in(package: str) -> tuple[Integration, ...]:

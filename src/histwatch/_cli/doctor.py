@@ -8,6 +8,7 @@ import io
 import logging
 import os
 import platform
+import sys
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
@@ -44,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     os.environ.update(_NO_TELEMETRY)
     print(f"histwatch {importlib.metadata.version('histwatch')}, Python {platform.python_version()}")
 
-    print("\nClients and frameworks")
+    print("\nClients, frameworks and servers")
     patched = _list_integrations(settings.disable)
     _list_other_clients(patched)
 
@@ -104,6 +105,8 @@ def _list_other_clients(patched: Collection[str]) -> None:
 
 
 def _version(distribution: str) -> str | None:
+    if distribution in sys.stdlib_module_names:
+        return platform.python_version()
     try:
         return importlib.metadata.version(distribution)
     except importlib.metadata.PackageNotFoundError:

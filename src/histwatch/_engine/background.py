@@ -1,6 +1,5 @@
 """Record calls on another thread, in the order in which they ended. The app never waits for it."""
 
-import _thread
 import marshal
 import threading
 import time
@@ -12,14 +11,15 @@ from typing import Any
 from histwatch import _guard
 from histwatch._copies import copied
 from histwatch._engine.finished_call import FinishedCall
+from histwatch._process import start_thread
 
 MAX_QUEUED_BYTES = 32 << 20
 _CALL_BYTES = 2_000  # about what a call takes beside its messages and tools
 
 # Calls that are analysed one after another find the processor's caches warm, which lowers their cost.
-BATCH_SECONDS = 1.0
+BATCH_SECONDS = 0.4
 _BATCH_BYTES = MAX_QUEUED_BYTES // 8  # with this much in the queue, a batch begins at once
-_LOOK_SECONDS = 0.2  # how often the worker looks at the queue
+_LOOK_SECONDS = 0.1  # how often the worker looks at the queue
 _IDLE_SECONDS = 5  # the worker ends after this long with no call, and the next call starts another
 _YIELD_SECONDS = 0.002  # the worker lets other threads and greenlets run this often
 
@@ -91,7 +91,8 @@ class Background:
             self._batch_began = time.monotonic()
         self._queued_bytes += queued.size
         self._queue.append(queued)
-        self._start_worker()
+        if not self._has_worker:
+            self._start_worker()
 
     @property
     def is_busy(self) -> bool:
@@ -107,9 +108,8 @@ class Background:
         lost = len(self._queue)
         self.discard()
         if lost:
-            _guard.failures["queueing a call"] += lost
-            _guard.say_once(
-                "no time left",
+            _guard.count_lost(
+                lost,
                 "histwatch had no time to analyse the last %d calls before it stopped, so they are not "
                 "recorded. To wait for them, call histwatch.flush() first.",
                 lost,
@@ -120,31 +120,39 @@ class Background:
         deadline = time.monotonic() + seconds
         while True:
             left = max(deadline - time.monotonic(), 0)
-            if not self._recording.acquire(timeout=left):
-                return False
-            try:
+            try:  # the app's time-out can come just after `acquire`
+                if not self._recording.acquire(timeout=left):
+                    return False
                 if not left:
                     return not self._queue
                 if not self._record_next():
                     return True
             finally:
-                self._recording.release()
+                self._release_if_held()
+
+    def _release_if_held(self) -> None:
+        try:
+            self._recording.release()
+        except _guard.ours(RuntimeError):
+            return
 
     def _start_worker(self) -> None:
         """The worker sleeps between batches, and waits for no signal. So it can be a greenlet too."""
+        self._has_worker = start_thread(self._work)
         if not self._has_worker:
-            _thread.start_new_thread(self._work, ())  # unlike Thread.start, this does not wait
-            self._has_worker = True
+            self._record_batch()
 
     def _work(self) -> None:
         busy_at = time.monotonic()
-        while time.monotonic() - busy_at < _IDLE_SECONDS:
-            time.sleep(_LOOK_SECONDS)
-            if self._queue:
-                busy_at = time.monotonic()
-            if self._batch_is_due():
-                self._record_batch()
-        self._has_worker = False
+        try:
+            while time.monotonic() - busy_at < _IDLE_SECONDS:
+                time.sleep(_LOOK_SECONDS)
+                if self._queue:
+                    busy_at = time.monotonic()
+                if self._batch_is_due():
+                    self._record_batch()
+        finally:  # in a greenlet, the app's signal handler can raise here
+            self._has_worker = False
         self._record_batch()  # a call may have been added just before the line above
 
     def _batch_is_due(self) -> bool:
@@ -173,9 +181,8 @@ class Background:
 
 
 def _count_lost_call() -> None:
-    _guard.failures["queueing a call"] += 1
-    _guard.say_once(
-        "queue is full",
+    _guard.count_lost(
+        1,
         "Calls arrive faster than histwatch can analyse them, and %d MB of them are waiting. Further calls "
         "are not recorded until there is room. Each one is counted in histwatch.errors. The app is "
         "unaffected. This is logged once.",

@@ -1,39 +1,47 @@
-"""The one object that owns the settings, the marks, the analyzer and the sinks."""
+"""The one object that owns the settings, the marks, the analyzer and the sinks.
 
-import atexit
+The analysis, the sinks and the exporter take far longer to import than the patches do. So where calls are
+analysed in the background, they are loaded by the worker when the first call begins.
+"""
+
 import contextlib
-import os
+import functools
 import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import TracerProvider
 
-from histwatch import _termination
-from histwatch._engine.analyzer import Analyzer
+from histwatch._engine import job_limit
 from histwatch._engine.background import Background
 from histwatch._engine.finished_call import FinishedCall
-from histwatch._guard import Guard
+from histwatch._guard import Guard, lost_calls
 from histwatch._model import Request
-from histwatch._prompt.listing import Lister
+from histwatch._process import process, start_thread
 from histwatch._prompt.marks import Marks
-from histwatch._record import CallRecord
 from histwatch._settings import Settings
 from histwatch._sinks import FLUSH_SECONDS, Sink
-from histwatch._sinks.outputs import Outputs
-from histwatch._tokens import time_limit
-from histwatch._tokens.counter import counter_for
+from histwatch._sinks.endpoints import Providers, Urls
+from histwatch._tokens import time_limit, vocabulary
+
+if TYPE_CHECKING:
+    from histwatch._engine.analyzer import Analyzer
+    from histwatch._record import CallRecord
+    from histwatch._sinks.outputs import Outputs
 
 __all__ = ["FinishedCall", "Listener", "Runtime", "active", "current", "isolated"]
 
-Listener = Callable[[CallRecord], None]
+Listener = Callable[["CallRecord"], None]
 
 _COUNTING_SECONDS = 0.004  # on an event loop, text that is not counted after this time is estimated
 _LONGEST_WAIT_SECONDS = 24 * 3600  # a lock refuses an infinite timeout
+_APP_START_SECONDS = 2  # by then, most apps have finished their own imports
 
+_LOADING = Guard("loading the analysis")
 _PREPARING = Guard("preparing the outputs")
 _ANALYSING = Guard("analysing a call")
 _EMITTING = Guard("emitting a call")
@@ -48,19 +56,41 @@ class Runtime:
         self.marks = Marks()
         self.sinks: Sequence[Sink] = ()
         self.listeners: list[Listener] = []  # code in this process that reads the records; `stop` keeps them
-        self.finish_open_calls: Callable[[], None] = lambda: None  # set by the code that holds those calls
-        self._outputs = Outputs(has_listeners=self._has_listeners)
+        # The code that holds such calls sets these two.
+        self.finish_ended_calls: Callable[[], None] = lambda: None
+        self.finish_open_calls: Callable[[], None] = lambda: None
+        self._given = Providers()
+        self._may_be_sole_exporter = False
+        self._outputs: Outputs | None = None
+        self._is_loaded = False  # for the present settings
         self._start_afresh()
 
     def _start_afresh(self) -> None:
         """No conversations, no waiting calls, and no lock held."""
         self._lock = threading.RLock()
+        self._loading = threading.RLock()
         self._analysing = False
         self._waiting: deque[FinishedCall] = deque()
         self._background = Background(self._record_now)
+        self._analyzer: Analyzer | None = None
+        self._has_begun = False  # a call has, under the present settings
         self._is_prepared = False
         self._is_exiting = False
-        self.analyzer = Analyzer(self.settings, self.marks)
+        self._has_flushed_at_exit = False
+        self._calls = 0
+        self._calls_at_last_send = 0
+        self._lost_at_last_flush = lost_calls()
+
+    @property
+    def analyzer(self) -> "Analyzer":
+        if self._analyzer is None:
+            from histwatch._engine.analyzer import Analyzer
+
+            with self._lock:
+                self._analyzer = self._analyzer or Analyzer(self.settings, self.marks)
+        return self._analyzer
+
+    # Starting and stopping
 
     def start(
         self,
@@ -68,42 +98,85 @@ class Runtime:
         tracer_provider: TracerProvider | None = None,
         meter_provider: MeterProvider | None = None,
     ) -> None:
-        """Record calls from now on. If it is running already, it keeps its conversations."""
-        self._background.drain(FLUSH_SECONDS)  # those calls were made under the earlier settings
-        sinks = self._outputs.configure(settings, tracer_provider, meter_provider)
-        if settings.prompts:
-            from histwatch._sinks.prompts import PromptsSink  # most apps do not need SQLite
+        """Record calls from now on. If it is running already, it keeps its conversations.
 
-            sinks = (*sinks, PromptsSink(settings.prompts, Lister(settings, self.marks)))
-        with self._lock:
+        A provider given as None keeps the one given earlier.
+        """
+        self._background.drain(FLUSH_SECONDS)  # those calls were made under the earlier settings
+        has_files = bool(settings.record or settings.prompts)
+        with self._loading:
             self.settings = settings
-            self.sinks = sinks
-            self.analyzer.configure(settings)
+            self._given = self._given.updated(tracer_provider, meter_provider)
+            self._may_be_sole_exporter = Urls.of(settings.endpoint).exist and not has_files
+            self._is_loaded = self._is_prepared = self._has_begun = False
             self.running = True
-            self._is_prepared = False
-        self._watch_for_termination()
+        if has_files or self._analyzer or not self._records_in_background():
+            self._load()
+            return
+        if settings.tokenizer == "auto":
+            vocabulary.get(vocabulary.O200K)  # starts to load it
+        if self._given.or_global().meter:
+            process.at_exit(_at_exit)
+            start_thread(self._load_when_the_app_has_started)
+
+    def _load_when_the_app_has_started(self) -> None:
+        """An alert on a counter needs to have seen it at zero, so this does not wait for a call."""
+        time.sleep(_APP_START_SECONDS)
+        if not self._is_exiting:
+            self.load_quietly()
+
+    def load_quietly(self) -> None:
+        with _LOADING:
+            self._load()
+
+    def _load(self) -> None:
+        """All that is slow and that a forked child can inherit. It leaves no thread running."""
+        with self._loading:
+            if self._is_loaded or not self.running:
+                return
+            from histwatch._sinks.outputs import Outputs
+
+            settings = self.settings
+            if settings.tokenizer == "auto":
+                vocabulary.preload()
+            analyzer = self.analyzer
+            with self._lock:
+                analyzer.configure(settings)
+            self._outputs = self._outputs or Outputs(has_listeners=lambda: bool(self.listeners))
+            sinks = self._outputs.configure(settings, self._given.tracer, self._given.meter)
+            if settings.prompts:
+                from histwatch._prompt.listing import Lister
+                from histwatch._sinks.prompts import PromptsSink  # most apps do not need SQLite
+
+                sinks = (*sinks, PromptsSink(settings.prompts, Lister(settings, self.marks)))
+            self.sinks = sinks
+            self._is_loaded = True
+
+    def _prepare(self, request: Request) -> None:
+        """This waits for the first call, because the app may fork or set its providers before that."""
+        with _PREPARING, self._loading:
+            self._load()
+            from histwatch._tokens.counter import counter_for
+
+            counter_for(request.model, request.api, self.settings.tokenizer)  # starts to load its vocabulary
+            if self._outputs:
+                self._outputs.prepare()
+            self._is_prepared = True
 
     def stop(self) -> None:
         """Flush what histwatch exports itself, and forget the settings, conversations and marks."""
-        self._background.finish(FLUSH_SECONDS)
-        with self._lock:
+        self._record_the_last_calls()
+        with self._loading, self._lock:
             self.running = False
             self.settings = Settings()
             self.sinks = ()
             self.marks = Marks()
-            self.analyzer = Analyzer(self.settings, self.marks)
-        self._outputs.close()
-        atexit.unregister(self._at_exit)
-        if self is _current:
-            _termination.stop()
-
-    def flush(self, seconds: float) -> bool:
-        """Record the calls that wait, and send what the outputs hold. False if the time ran out."""
-        seconds = min(seconds, _LONGEST_WAIT_SECONDS)
-        deadline = time.monotonic() + seconds
-        recorded = self._background.drain(seconds)
-        sent = self._outputs.flush(deadline)
-        return recorded and sent
+            self._analyzer = None
+            self._given = Providers()
+            self._calls_at_last_send = self._calls
+            outputs, self._outputs = self._outputs, None
+        if outputs:
+            outputs.close()
 
     @contextlib.contextmanager
     def listening(self, listener: Listener) -> Iterator[None]:
@@ -114,67 +187,113 @@ class Runtime:
         finally:
             self.listeners.remove(listener)
 
+    # Flushing
+
+    def flush(self, seconds: float) -> bool:
+        """Record the calls that wait, and send what the outputs hold.
+
+        False if the time ran out, or if calls or spans have been lost since the last flush.
+        """
+        process.notice_fork()
+        seconds = min(seconds, _LONGEST_WAIT_SECONDS)
+        deadline = time.monotonic() + seconds
+        self.finish_ended_calls()
+        recorded = self._background.drain(seconds)
+        sent = self._outputs is None or self._outputs.flush(deadline)
+        lost_earlier, self._lost_at_last_flush = self._lost_at_last_flush, lost_calls()
+        return recorded and sent and self._lost_at_last_flush <= lost_earlier
+
+    def flush_before_end(self, is_job: bool, is_last: bool) -> None:
+        """The process may soon end with no exit hooks. If it has made no call, this does nothing.
+
+        `is_job`: more jobs follow, so a receiver that is down must not hold up each one.
+        `is_last`: the app will read no more, so open streams are recorded as they are.
+        """
+        process.notice_fork()
+        if not self._has_begun:
+            return
+        if is_last:
+            self.finish_open_calls()
+        else:
+            self.finish_ended_calls()
+        calls = self._calls
+        if calls == self._calls_at_last_send:
+            return
+        if is_last:
+            self._record_the_last_calls()
+        else:
+            self._background.drain(FLUSH_SECONDS)
+        if self._outputs:
+            self._send_last(self._outputs.flush, is_job)
+        self._calls_at_last_send = calls
+
+    def _at_exit(self) -> None:
+        self._is_exiting = True
+        self.finish_open_calls()
+        self._record_the_last_calls()
+        is_job = job_limit.is_a_child_of_multiprocessing()
+        if self._outputs and (self._calls != self._calls_at_last_send or not is_job):
+            self._send_last(self._outputs.flush_own_exporters, is_job)  # the app's providers flush themselves
+        self._has_flushed_at_exit = True
+
+    def _record_the_last_calls(self) -> None:
+        with self._loading:  # Python must not end inside an import, and loading is no part of the time limit
+            if self._calls:
+                self.load_quietly()
+        self._background.finish(FLUSH_SECONDS)
+
+    def _send_last(self, flush: Callable[[float], bool], is_job: bool) -> None:
+        sent = job_limit.flush(flush) if is_job else flush(time.monotonic() + FLUSH_SECONDS)
+        if not sent and self._outputs:
+            self._outputs.warn_if_unsent()
+
+    # One call
+
     def expect(self, request: Request) -> None:
         """A call has begun. Get ready for it while the model answers."""
-        counter_for(request.model, request.api, self.settings.tokenizer)  # starts to load its vocabulary
-        if not self._is_prepared:
-            self._is_prepared = True
-            with _PREPARING:
-                self._prepare()
+        process.notice_fork()
+        if self._has_begun:
+            return
+        self._has_begun = True
+        process.at_exit(_at_exit)
+        prepare = functools.partial(self._prepare, request)
+        if not (self._records_in_background() and start_thread(prepare)):
+            prepare()
 
     def record(self, call: FinishedCall) -> None:
         """Analyse a call, and send its record to the sinks and listeners. A finaliser may call this."""
+        self._calls += 1
         if self._records_in_background():
             self._background.add(call)
             return
         if self._background.is_busy:  # the app has just set a provider, and earlier calls must come first
             self._background.drain(FLUSH_SECONDS)
         self._record_now(call)
+        if self._has_flushed_at_exit and self._outputs:  # a later exit hook of the app's has called a model
+            self._send_last(self._outputs.flush_own_exporters, is_job=False)
 
     def _records_in_background(self) -> bool:
         if self._is_exiting or self.listeners:
             return False
-        if self.settings.background is None:
-            return self._outputs.only_own_exporter()  # then nothing in the process reads the results
-        return self.settings.background
+        if self.settings.background is not None:
+            return self.settings.background
+        # Where our exporter is the sole output, nothing in the process reads the results.
+        return self._may_be_sole_exporter and not self._given.or_global().exist
 
     def _record_now(self, call: FinishedCall) -> None:
+        if not (self._is_prepared or self._analysing):  # `_loading` is never taken under `_lock`
+            self._prepare(call.request)
         if _is_on_event_loop():
             with time_limit.counting_for(_COUNTING_SECONDS):
-                self._analyse_and_emit(call)
+                analysed = self._analyse(call)
         else:
-            self._analyse_and_emit(call)
+            analysed = self._analyse(call)
+        for record, its_call in analysed:
+            self._emit(record, its_call)
 
-    def _analyse_and_emit(self, call: FinishedCall) -> None:
-        for record, analysed in self._analyse(call):
-            self._emit(record, analysed)
-
-    def _prepare(self) -> None:
-        """This waits for the first call, because the app may fork or set its providers before that."""
-        self._outputs.prepare()
-        # Exit hooks run newest first, so this one runs before those of the app's providers.
-        atexit.unregister(self._at_exit)
-        atexit.register(self._at_exit)
-        if multiprocessing := sys.modules.get("multiprocessing.util"):  # its children skip atexit
-            multiprocessing.Finalize(None, self._at_exit, exitpriority=1)
-        self._watch_for_termination()
-
-    def _watch_for_termination(self) -> None:
-        could_lose_calls = self.settings.background or self._outputs.has_own_exporter()
-        if could_lose_calls and _termination.NAME not in self.settings.disable:
-            _termination.flush_first(_flush_before_termination, FLUSH_SECONDS)
-        else:
-            _termination.stop()
-
-    def _at_exit(self) -> None:
-        with _termination.last_flush():
-            self._is_exiting = True
-            self.finish_open_calls()
-            self._background.finish(FLUSH_SECONDS)
-            self._outputs.close_own_exporters()
-
-    def _analyse(self, call: FinishedCall) -> list[tuple[CallRecord, FinishedCall]]:
+    def _analyse(self, call: FinishedCall) -> list[tuple["CallRecord", FinishedCall]]:
         results: list[tuple[CallRecord, FinishedCall]] = []
+        analyzer = self.analyzer
         with self._lock:
             self._waiting.append(call)
             if self._analysing:
@@ -183,10 +302,10 @@ class Runtime:
                 return results
             while self._waiting:
                 call = self._waiting.popleft()
-                self._analysing = True
                 try:
+                    self._analysing = True
                     with _ANALYSING:
-                        record = self.analyzer.analyse(
+                        record = analyzer.analyse(
                             call.request, call.reply, call.scope, call.started_ns, call.duration_ns
                         )
                         self._add_what_the_caller_knows(record, call)
@@ -195,7 +314,7 @@ class Runtime:
                     self._analysing = False
         return results
 
-    def _add_what_the_caller_knows(self, record: CallRecord, call: FinishedCall) -> None:
+    def _add_what_the_caller_knows(self, record: "CallRecord", call: FinishedCall) -> None:
         scope = call.scope
         agent = {"agent": scope.agent} if scope.agent else {}
         record.labels = {**self.settings.labels, **agent, **(scope.labels or {})} or None
@@ -203,7 +322,7 @@ class Runtime:
         if call.first_token_ns is not None:
             record.first_token_ms = call.first_token_ns / 1e6
 
-    def _emit(self, record: CallRecord, call: FinishedCall) -> None:
+    def _emit(self, record: "CallRecord", call: FinishedCall) -> None:
         for sink in self.sinks:
             with _EMITTING:
                 sink.emit(record, call.request, call.reply, call.parent)
@@ -211,21 +330,19 @@ class Runtime:
             with _EMITTING:
                 listener(record)
 
-    def _has_listeners(self) -> bool:
-        return bool(self.listeners)
-
     def _stand_in(self) -> "Runtime":
         """Another runtime that reports to the same places. Stopping it closes nothing of this one's."""
+        self._load()
         other = Runtime()
         other.running = self.running
         other.settings = self.settings
         other.marks = self.marks
         other.sinks = self.sinks
+        other.finish_ended_calls = self.finish_ended_calls
         other.finish_open_calls = self.finish_open_calls
         other.listeners = list(self.listeners)
-        other._outputs.use_providers_of(self._outputs)
-        other._start_afresh()
-        other._is_prepared = True
+        other._given = self._given
+        other._is_loaded = self._is_loaded
         return other
 
 
@@ -236,12 +353,6 @@ def _is_on_event_loop() -> bool:
         return True
     gevent = sys.modules.get("gevent.monkey")
     return bool(gevent and gevent.is_module_patched("threading"))
-
-
-def _flush_before_termination() -> None:
-    _current.finish_open_calls()
-    _current._background.finish(FLUSH_SECONDS * 2 / 3)  # the rest of the time is for sending
-    _current.flush(FLUSH_SECONDS)
 
 
 _current = Runtime()
@@ -269,7 +380,15 @@ def isolated() -> Iterator[Runtime]:
     finally:
         _current = earlier
         temporary.stop()
-        earlier._watch_for_termination()
+
+
+def _at_exit() -> None:
+    _current._at_exit()
+
+
+def _before_fork() -> None:
+    """A child cannot finish an import that another thread has begun, and each would load it all again."""
+    _current.load_quietly()
 
 
 def _after_fork() -> None:
@@ -278,5 +397,5 @@ def _after_fork() -> None:
     _current._start_afresh()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+process.before_fork(_before_fork)
+process.after_fork(_after_fork)

@@ -1,12 +1,66 @@
-"""The OTLP/HTTP address of each signal, from `endpoint=` or OpenTelemetry's standard variables."""
+"""Where spans and metrics go: to the app's providers, or else to an OTLP/HTTP address.
+
+The address is from `endpoint=` or OpenTelemetry's standard variables.
+"""
 
 import os
+from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import urlsplit
+
+from opentelemetry import metrics, trace
 
 Signal = Literal["traces", "metrics"]
 
 _DEFAULT_ENDPOINT = "http://localhost:4318"  # from the OTLP exporter's specification
+
+
+@dataclass(slots=True)
+class Providers:
+    tracer: trace.TracerProvider | None = None
+    meter: metrics.MeterProvider | None = None
+
+    @property
+    def exist(self) -> bool:
+        return self.tracer is not None or self.meter is not None
+
+    def updated(
+        self, tracer: trace.TracerProvider | None, meter: metrics.MeterProvider | None
+    ) -> "Providers":
+        """None keeps the earlier one."""
+        return Providers(tracer or self.tracer, meter or self.meter)
+
+    def or_global(self) -> "Providers":
+        """The app can set the global ones at any time."""
+        if self.tracer and self.meter:
+            return self
+        return Providers(self.tracer or _global_tracer_provider(), self.meter or _global_meter_provider())
+
+
+def _global_tracer_provider() -> trace.TracerProvider | None:
+    provider = trace.get_tracer_provider()
+    return None if isinstance(provider, trace.ProxyTracerProvider) else provider
+
+
+def _global_meter_provider() -> metrics.MeterProvider | None:
+    provider = metrics.get_meter_provider()
+    return None if type(provider).__name__ == "_ProxyMeterProvider" else provider  # the API hides the class
+
+
+@dataclass(frozen=True, slots=True)
+class Urls:
+    """Where histwatch's own exporters would send."""
+
+    traces: str | None
+    metrics: str | None
+
+    @classmethod
+    def of(cls, endpoint: str | None) -> "Urls":
+        return cls(url_for("traces", endpoint), url_for("metrics", endpoint))
+
+    @property
+    def exist(self) -> bool:
+        return bool(self.traces or self.metrics)
 
 
 def url_for(signal: Signal, endpoint: str | None) -> str | None:

@@ -385,16 +385,18 @@ def test_a_seam_that_has_moved_switches_off_that_patch_alone(server, watch, monk
 
 def test_disable_leaves_out_one_library_and_can_be_undone(server, calls):
     send = requests.Session.send
-    histwatch.instrument(disable=["requests", "sigterm"])
+    histwatch.instrument(disable=["requests"])
     assert vars(requests.Session)["send"] is send.__wrapped__
     assert hasattr(httpx.Client.send, "__wrapped__")
     histwatch.instrument(disable=[])
     assert hasattr(requests.Session.send, "__wrapped__")
 
 
-def test_an_unknown_name_in_disable_is_refused_with_the_known_ones(watch):
-    with pytest.raises(ValueError, match=r"unknown name 'request'\. The names are: .*requests"):
-        watch(disable=["request"])
+def test_an_unknown_name_in_disable_logs_one_warning_and_the_others_count(watch, caplog):
+    watch(disable=["sigterm", "requests"])
+    watch()
+    (warning,) = caplog.messages
+    assert "unknown name 'sigterm'" in warning and "uvicorn" in warning
     assert not hasattr(vars(requests.Session)["send"], "_self_wrapper")
 
 
