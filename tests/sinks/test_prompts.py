@@ -1,8 +1,10 @@
 import contextlib
 import os
+import shutil
 import sqlite3
 import subprocess
 import sys
+import time
 
 import pytest
 from opentelemetry.context import Context
@@ -18,7 +20,7 @@ from histwatch._settings import Settings
 from histwatch._sinks import prompts_file
 from histwatch._sinks.prompts import PromptsSink
 from support.dialogue import assistant, system, user
-from support.processes import environment, eventually
+from support.processes import environment, eventually, run
 
 SETTINGS = Settings(tokenizer="estimate")
 
@@ -30,6 +32,8 @@ def keep(path, prompts, conversation="chat"):
         request = chat.FORMAT.parse_request({"model": "gpt-4o", "messages": messages})
         record = analyzer.analyse(request, Reply(), Scope(conversation, "explicit", side=False))
         sink.emit(record, request, Reply(), Context())
+    sink.flush(time.monotonic() + 10)
+    return sink
 
 
 def chat_of(turns):
@@ -106,6 +110,80 @@ def test_a_later_format_is_refused_by_name(tmp_path):
 def test_the_recording_cannot_be_the_prompts_file(tmp_path):
     with pytest.raises(ValueError, match="two files"):
         histwatch.instrument(record=tmp_path / "calls", prompts=tmp_path / "calls")
+
+
+LOCKS = {
+    "a reader": "BEGIN; SELECT * FROM calls",
+    "a writer": "BEGIN IMMEDIATE",
+    "a writer that commits": "BEGIN EXCLUSIVE",
+}
+
+
+@contextlib.contextmanager
+def locked(path, by="a reader"):
+    with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        connection.executescript(LOCKS[by])
+        yield
+
+
+def as_texts(prompts):
+    return [[message["content"] for message in prompt] for prompt in prompts]
+
+
+@pytest.mark.parametrize("by", LOCKS)
+def test_a_lock_loses_no_prompt_though_the_app_ends_before_it(tmp_path, by, caplog):
+    path, prompts = tmp_path / "p", list(chat_of(6))
+    keep(path, prompts[:2])
+    with locked(path, by):
+        keep(path, prompts[2:5])
+    waiting = [tmp_path / "p-waiting", *(tmp_path / "p-waiting").iterdir()]
+    assert [file.stat().st_mode & 0o777 for file in waiting] == [0o700, 0o600, 0o600, 0o600]
+    assert sum(file.read_bytes().count(b"Answer 0.") for file in waiting[1:]) == 1
+    assert texts(path) == as_texts(prompts[:5])
+
+    keep(path, prompts[5:])
+    assert os.listdir(tmp_path) == ["p"]
+    assert sorted(texts(path), key=len) == as_texts(prompts)
+    assert not caplog.text
+
+
+def test_a_call_that_was_moved_in_just_before_a_kill_does_not_come_twice(tmp_path):
+    path, prompts = tmp_path / "p", list(chat_of(3))
+    keep(path, prompts[:1])
+    with locked(path):
+        keep(path, prompts[1:])
+    shutil.copytree(tmp_path / "p-waiting", tmp_path / "left")
+    keep(path, [])
+    (tmp_path / "left").rename(tmp_path / "p-waiting")
+    assert texts(path) == as_texts(prompts)
+    keep(path, [])
+    assert (texts(path), os.listdir(tmp_path)) == (as_texts(prompts), ["p"])
+
+
+APP = """
+import sqlite3, sys
+import httpx, openai
+import histwatch
+
+histwatch.instrument(prompts=sys.argv[1], tokenizer="estimate")
+reply = {"choices": [{"message": {"role": "assistant", "content": "Hello"}}]}
+http = httpx.Client(transport=httpx.MockTransport(lambda _: httpx.Response(200, json=reply)))
+client = openai.OpenAI(api_key="none", http_client=http)
+reader = sqlite3.connect(sys.argv[1], isolation_level=None)
+reader.executescript("BEGIN; SELECT * FROM calls")
+client.chat.completions.create(model="gpt-4o", messages=[{"role": "user", "content": "Hi"}])
+reader.close()
+"""
+
+
+def test_the_file_is_whole_by_itself_once_the_app_has_ended(tmp_path):
+    keep(tmp_path / "p", [[user("Before")]])
+    run(sys.executable, "-c", APP, tmp_path / "p")
+    shutil.copy(tmp_path / "p", tmp_path / "copy")
+    assert texts(tmp_path / "copy") == [["Before"], ["Hi"]]
+    with contextlib.closing(sqlite3.connect(tmp_path / "copy")) as connection:
+        # With a write-ahead log, it would not open in a read-only folder.
+        assert connection.execute("PRAGMA journal_mode").fetchone() == ("delete",)
 
 
 WORKER = """

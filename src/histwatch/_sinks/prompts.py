@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+import time
 from collections import deque
 
 from opentelemetry.context import Context
@@ -17,17 +18,19 @@ from histwatch._sinks import prompts_file
 _lock = threading.RLock()
 process.hold_during_fork(_lock)  # a child that is forked during a write would find the file locked
 
+_FLUSH_WAITS = 0.25  # seconds: enough for other workers' writes. A reader may keep the file for hours.
+
 
 class PromptsSink:
     def __init__(self, path: str, lister: Lister) -> None:
         self._path = path
         self._lister = lister
+        self._writer = prompts_file.Writer(path)
         self._waiting: deque[tuple[CallRecord, Request]] = deque()
 
     def emit(self, record: CallRecord, request: Request, reply: Reply, parent: Context) -> None:
-        if (
-            record.kind != "main" and not record.caller
-        ):  # with a caller, it corrects that caller's first calls
+        # A side call with a caller corrects that caller's first calls.
+        if record.kind != "main" and not record.caller:
             return
         with _lock:
             self._waiting.append((record, request))
@@ -41,21 +44,38 @@ class PromptsSink:
             finally:
                 self._waiting.clear()
 
+    def flush(self, deadline: float) -> None:
+        """Move in the calls that wait beside the file. Those that cannot be moved yet are safe there."""
+        gives_up = time.monotonic() + _FLUSH_WAITS
+        try:
+            while time.monotonic() < deadline:
+                with _lock:
+                    has_moved = self._writer.catch_up()
+                if has_moved:
+                    continue
+                if not self._writer.is_behind or time.monotonic() > gives_up:
+                    return
+                time.sleep(0.005)
+        except (sqlite3.Error, OSError) as error:
+            self._say_why_not(error)
+
     def _keep(self, record: CallRecord, request: Request) -> None:
         try:
-            prompts_file.append(
-                self._path,
+            self._writer.append(
                 record,
                 request.history == "resent",
                 list(self._lister.uncounted(request)) if record.kind == "main" else [],
                 lambda message: self._lister.counted(message, request),
             )
         except (sqlite3.Error, OSError) as error:
-            say_once(
-                ("prompts", self._path, str(error)),
-                "histwatch cannot keep a prompt in %s (%s). The file must be a prompts file, and it holds "
-                "at most %d MB. Move it away to start a new one. The app is unaffected. This is logged once.",
-                self._path,
-                error,
-                prompts_file.MAX_BYTES // 2**20,
-            )
+            self._say_why_not(error)
+
+    def _say_why_not(self, error: Exception) -> None:
+        say_once(
+            ("prompts", self._path, str(error)),
+            "histwatch cannot keep a prompt in %s (%s). The file must be a prompts file, and it holds "
+            "at most %d MB. Move it away to start a new one. The app is unaffected. This is logged once.",
+            self._path,
+            error,
+            prompts_file.MAX_BYTES // 2**20,
+        )
