@@ -40,7 +40,7 @@ _TABLES = (
     "CREATE TABLE calls (id INTEGER PRIMARY KEY, curve TEXT, record BLOB, is_whole INTEGER, steps TEXT)",
     "CREATE TABLE latest (curve TEXT PRIMARY KEY, digests TEXT)",  # so that a writer need not read all steps
 )
-# The names of the calls that were moved in. A kill can leave their files behind, and they must not come twice.
+# The calls that were moved in. A kill can leave their files behind, and they must not come twice.
 _MOVED_TABLE = "CREATE TABLE IF NOT EXISTS moved (name TEXT PRIMARY KEY)"
 
 _Step = str | list[int]  # a message's digest, or the start and end of a slice of the prompt before

@@ -8,11 +8,12 @@ from histwatch._guard import say_once
 from histwatch._model import Message
 from histwatch.history import _plan
 from histwatch.history._draft import Draft
+from histwatch.history._keys import index_key, remember_owner
 from histwatch.history._mending import mend
 from histwatch.history._progress import Progress, RecentProgress
 from histwatch.history._reasoning import with_valid_reasoning
 from histwatch.history._sizing import Sized
-from histwatch.history._summary import Appendix
+from histwatch.history._summary import Appendix, names_in
 from histwatch.history._transcript import SummaryError, Transcript
 
 # A failing summariser would slow down every call, so we wait before we try it again.
@@ -93,8 +94,16 @@ class Compaction:
         self._report("The summariser", error)
         self._draft.progress = replace(self._draft.progress, failed_at=len(self._sized.messages))
 
-    def finish(self) -> Compacted:
+    def finish(self, store: MutableMapping[str, str], key: str | None) -> Compacted:
         result = with_valid_reasoning(self._given, self._draft.items())
+        try:
+            if index := self._draft.index:
+                store.setdefault(index_key(index.name), index.text)
+            if key is not None:
+                names = [name for message in result.messages for name in names_in(message)]
+                remember_owner(store, key, names)
+        except Exception as error:
+            self._report("The store", error)
         if self._draft.progress != self._recalled:
             self._remember(result.messages)
         tokens = result.total

@@ -9,6 +9,7 @@ from histwatch._scope import side_call
 from histwatch._settings import Settings
 from histwatch.history._compaction import Compacted, Compaction
 from histwatch.history._facts import Fact, facts_to_keep
+from histwatch.history._keys import check_key, forget, names_in_history
 from histwatch.history._masking import block_key
 from histwatch.history._memory import Saving, resumed
 from histwatch.history._progress import RecentProgress
@@ -80,6 +81,7 @@ class Compactor:
         facts: Iterable[Fact] = (),
         tools: Sequence[Any] | None = None,
         pin: Pin | None = None,
+        key: str | None = None,
         **request: Any,
     ) -> Compacted:
         """Above the watermark, move big old texts to the store, then, if need be, summarise old turns.
@@ -90,14 +92,15 @@ class Compactor:
             messages: The history: either the last result's messages with the new ones, or all of it.
             facts: Texts that must survive word for word, and compiled patterns whose matches must.
                 Or a mapping from names to texts. Those declared with `histwatch.facts` are kept too.
+            key: Whose texts these are, as in `save`. `forget` then finds them, also if nothing is saved.
             tools, pin, **request: As for `trim`.
         """
-        compaction = self._begin_compaction(messages, facts, tools, pin, request)
+        compaction = self._begin_compaction(messages, facts, tools, pin, key, request)
         try:
             compaction.use_summary(self._run_summariser(compaction.transcript))
         except Exception as error:
             compaction.summariser_failed(error)
-        return compaction.finish()
+        return compaction.finish(self.store, key)
 
     async def acompact(
         self,
@@ -106,15 +109,16 @@ class Compactor:
         facts: Iterable[Fact] = (),
         tools: Sequence[Any] | None = None,
         pin: Pin | None = None,
+        key: str | None = None,
         **request: Any,
     ) -> Compacted:
         """As `compact`, without blocking the event loop."""
-        compaction = await _in_thread(self._begin_compaction, list(messages), facts, tools, pin, request)
+        compaction = await _in_thread(self._begin_compaction, list(messages), facts, tools, pin, key, request)
         try:
             compaction.use_summary(await self._arun_summariser(compaction.transcript))
         except Exception as error:
             compaction.summariser_failed(error)
-        return compaction.finish()
+        return await _in_thread(compaction.finish, self.store, key)
 
     def fetch(self, reference: str) -> str:
         """Get back a text that was moved to the store, by its reference, such as "ref-0123456789abcdef"."""
@@ -152,15 +156,34 @@ class Compactor:
         """As `resume`, without blocking the event loop."""
         return await _in_thread(self.resume, key, list(messages), **request)
 
+    def forget(self, key: str, messages: Sequence[Any] = ()) -> int:
+        """Delete all that the store holds under this key: its summary and its moved texts.
+
+        A text that another key holds too stays, until that key is forgotten. Returns how many texts went.
+
+        Args:
+            key: As given to `save` or `compact`.
+            messages: A history of this user that was neither saved nor compacted with the key.
+        """
+        names = names_in_history(self._measure(messages, None, {})) if messages else []
+        return forget(self.store, key, names)
+
+    async def aforget(self, key: str, messages: Sequence[Any] = ()) -> int:
+        """As `forget`, without blocking the event loop."""
+        return await _in_thread(self.forget, key, list(messages))
+
     def _begin_compaction(
         self,
         messages: Sequence[Any],
         facts: Iterable[Fact],
         tools: Sequence[Any] | None,
         pin: Pin | None,
+        key: str | None,
         arguments: dict[str, Any],
     ) -> Compaction:
         check_arguments(arguments)
+        if key is not None:
+            check_key(key)
         sized = self._measure(messages, tools, arguments)
         watermark = self._watermark_tokens(sized)
         room_for_matches = int(_SHARE_OF_WATERMARK_FOR_MATCHES * watermark)

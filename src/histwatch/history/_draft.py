@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from histwatch._model import Message
 from histwatch.history import _plan
 from histwatch.history._groups import leading_position
 from histwatch.history._masking import BIG_TOKENS_BY_ROLE, matches_shown, move_to_store
@@ -11,7 +12,7 @@ from histwatch.history._notes import SUMMARY, end_of_context, is_receipt, note_i
 from histwatch.history._progress import Progress
 from histwatch.history._sizing import Sized
 from histwatch.history._steps import Step, all_steps
-from histwatch.history._summary import Appendix, without_appendix
+from histwatch.history._summary import Appendix, Index, index_of, without_appendix
 from histwatch.history._transcript import SummaryError, Transcript
 
 
@@ -43,6 +44,11 @@ class Draft:
     def fact_tokens(self) -> int:
         """The tokens that the facts add to the summary."""
         return max(sum(self._note().sizes) - self._original.counter.text(self.progress.summary), 0)
+
+    @property
+    def index(self) -> Index | None:
+        """The one that the summary names."""
+        return index_of(self._summarised())
 
     def items(self) -> list[Any]:
         """What the app should send, in the app's own format."""
@@ -151,11 +157,13 @@ class Draft:
     def _note_items(self) -> list[Any]:
         if not self.progress.summary:
             return []
-        summarised = [self._messages[position] for position in sorted(self.progress.summarised)]
-        text = SUMMARY.wrap(self._appendix.added_to(self.progress.summary, summarised))
+        text = SUMMARY.wrap(self._appendix.added_to(self.progress.summary, self._summarised(), self.index))
         kept = self._kept_positions()
         after = kept[self._place_for_summary(kept) :]
         return note_items(self._original, text, self._messages[after[0]] if after else None)
+
+    def _summarised(self) -> list[Message]:
+        return [self._messages[position] for position in sorted(self.progress.summarised)]
 
     def _kept_positions(self) -> list[int]:
         return [position for step in self._kept_steps() for position in step.positions]
@@ -187,16 +195,21 @@ class Draft:
         if big_tokens is None or self._sizes[position] <= big_tokens:
             return 0
 
+        moved: dict[str, str] = {}
+
         def move_if_big(text: str) -> str:
             if counter.text(text) <= big_tokens:
                 return text
-            return move_to_store(text, write, self._appendix.facts, matches_shown(role, self._appendix.room))
+            max_matches = matches_shown(role, self._appendix.room)
+            return move_to_store(text, moved.__setitem__, self._appendix.facts, max_matches)
 
         item = self._original.wire_format.rewrite_text(request.items[position], move_if_big)
         message = request.parse(item)
         saved = self._sizes[position] - counter.message(message)
         if saved <= 0:
             return 0
+        for key, text in moved.items():
+            write(key, text)
         self._items[position] = item
         self._messages[position] = message
         self._sizes[position] -= saved

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Callable
 
+from histwatch._model import Message
 from histwatch.history._facts import Facts
 
 BIG_RESULT_TOKENS = 200  # a placeholder takes about 60 tokens, so moving a smaller result saves little
@@ -16,6 +17,7 @@ _TOKENS_PER_MATCH = 6  # a code such as AB-1234, with its separator
 _OPENING = "[Moved to the store as "
 _REFERENCE_DIGITS = 16
 _REFERENCE = re.compile(rf"\bref-[0-9a-f]{{{_REFERENCE_DIGITS}}}\b", re.ASCII)
+_MOVED = re.compile(f"{re.escape(_OPENING)}({_REFERENCE.pattern})", re.ASCII)
 
 
 def block_key(reference: str) -> str:
@@ -25,6 +27,12 @@ def block_key(reference: str) -> str:
 
 def references_in(text: str) -> list[str]:
     return _REFERENCE.findall(text)
+
+
+def moved_from(message: Message) -> list[str]:
+    """The references of the texts that were moved out of this message."""
+    texts = [message.text, *(result.text for result in message.tool_results)]
+    return [reference for text in texts for reference in _MOVED.findall(text)]
 
 
 def matches_shown(role: str, room: int) -> int:
@@ -39,7 +47,7 @@ def move_to_store(text: str, write: Callable[[str, str], object], facts: Facts, 
     # A placeholder that lists many facts can be big. Moving it would hide the first reference.
     if text.startswith(_OPENING):
         return text
-    reference = _reference_for(text)
+    reference = reference_for(text)
     placeholder = _placeholder(text, reference, facts, max_matches)
     if len(placeholder) >= len(text):
         return text
@@ -47,7 +55,7 @@ def move_to_store(text: str, write: Callable[[str, str], object], facts: Facts, 
     return placeholder
 
 
-def _reference_for(text: str) -> str:
+def reference_for(text: str) -> str:
     """The same text always gets the same reference, so masking it again keeps the provider's cache."""
     digest = hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()
     return f"ref-{digest[:_REFERENCE_DIGITS]}"

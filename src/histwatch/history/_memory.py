@@ -1,14 +1,19 @@
 """Carry the summary of a conversation that has ended over to the next conversation."""
 
-import threading
 from collections.abc import MutableMapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from histwatch._model import Message
-from histwatch._process import process
 from histwatch._prompt.tool_pairs import pair_calls
 from histwatch.history._groups import groups_of, newest_compaction
+from histwatch.history._keys import (
+    key_of,
+    names_in_history,
+    remember_owner,
+    replace_if_unchanged,
+    summary_key,
+)
 from histwatch.history._notes import MEMORY, end_of_context, is_context, is_receipt, note_items, note_text
 from histwatch.history._reasoning import with_valid_reasoning
 from histwatch.history._sizing import Sized
@@ -17,8 +22,6 @@ from histwatch.history._transcript import SummaryError, Transcript
 
 # A save starts again only because another has finished, so this many can end at the same moment.
 _MAX_ATTEMPTS = 100
-
-_mapping_lock = threading.Lock()
 
 
 class Saving:
@@ -29,7 +32,7 @@ class Saving:
     ) -> None:
         self._sized = sized
         self._store = store
-        self._store_key = _summary_key(key)
+        self._store_key = summary_key(key)
         self._appendix = appendix
         self._piece_tokens = piece_tokens
         self._said = [
@@ -39,6 +42,8 @@ class Saving:
         ]
         self._saved: str | None = None
         self._attempts = 0
+        moved = [name for name in names_in_history(sized) if key_of(name) in store]
+        remember_owner(store, key, moved)
 
     def begin(self) -> Transcript:
         self._attempts += 1
@@ -59,7 +64,7 @@ class Saving:
         summarised = [*self._notes_by_text().values(), *self._said]
         facts = self._appendix.facts.with_earlier(self._facts_of_other_conversations())
         text = replace(self._appendix, facts=facts).added_to(summary, summarised)
-        return _replace_if_unchanged(self._store, self._store_key, self._saved, text)
+        return replace_if_unchanged(self._store, self._store_key, self._saved, text)
 
     def _facts_of_other_conversations(self) -> list[str]:
         """The saved facts that this conversation never saw. Its app could not have asked to keep them."""
@@ -77,7 +82,7 @@ class Saving:
 
 def resumed(sized: Sized, store: MutableMapping[str, str], key: str) -> list[Any]:
     """The request's items, with the saved summary after the system prompt. It replaces any earlier memory."""
-    summary = store.get(_summary_key(key))
+    summary = store.get(summary_key(key))
     if summary is None:
         return list(sized.request.items)
     rest = _without_memory(sized)
@@ -104,30 +109,3 @@ def _place_for_memory(sized: Sized) -> int:
         return end_of_context(sized.messages)
     groups = groups_of(sized, pair_calls(sized.messages))
     return next(group.stop for group in groups if compaction in group)
-
-
-def _replace_if_unchanged(store: MutableMapping[str, str], key: str, old: str | None, new: str) -> bool:
-    # Our own store does this in one transaction, which also holds between processes.
-    if hasattr(store, "replace_if_unchanged"):
-        return bool(store.replace_if_unchanged(key, old, new))
-    with _mapping_lock:
-        if store.get(key) != old:
-            return False
-        store[key] = new
-        return True
-
-
-def _summary_key(key: str) -> str:
-    # A key of None or "" would become one memory that all users share.
-    if not isinstance(key, str) or not key:
-        raise ValueError(f"key must be a string that names the user or the conversation, not {key!r}")
-    return f"summary:{key}"
-
-
-def _renew_lock() -> None:
-    """The thread that held the lock does not exist in a forked child."""
-    global _mapping_lock
-    _mapping_lock = threading.Lock()
-
-
-process.after_fork(_renew_lock)

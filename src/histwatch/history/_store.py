@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sqlite3
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, MutableMapping
 
 _APPLICATION_ID = int.from_bytes(b"hstw", "big")  # tells our files from other databases
 _VERSION = 1
@@ -43,6 +43,19 @@ class SQLiteStore(MutableMapping[str, str]):
         with self._writing() as database:
             database.execute("DELETE FROM texts WHERE key = ?", (key,))
 
+    def starting_with(self, prefix: str) -> dict[str, str]:
+        rows = self._read("SELECT key, text FROM texts WHERE substr(key, 1, ?) = ?", len(prefix), prefix)
+        return {row["key"]: _decoded(row) for row in rows}
+
+    def erase(self, keys: Iterable[str]) -> None:
+        """Delete these in one step, and write the file anew: its free pages may hold their earlier texts."""
+        if not os.path.exists(self.path):
+            return
+        with self._writing() as database:
+            database.executemany("DELETE FROM texts WHERE key = ?", [(key,) for key in keys])
+        with self._connection() as database:
+            database.execute("VACUUM")
+
     def __iter__(self) -> Iterator[str]:
         return (row["key"] for row in self._read("SELECT key FROM texts"))
 
@@ -72,13 +85,19 @@ class SQLiteStore(MutableMapping[str, str]):
 
     @contextlib.contextmanager
     def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
+        with self._connection() as database:
+            database.execute(begin)
+            yield database
+            database.execute("COMMIT")
+
+    @contextlib.contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
         try:
             database = sqlite3.connect(self.path, timeout=_LOCK_WAIT_S, isolation_level=None)
             with contextlib.closing(database):
                 database.row_factory = sqlite3.Row
-                database.execute(begin)
+                database.execute("PRAGMA secure_delete = ON")  # or a deleted text stays readable in the file
                 yield database
-                database.execute("COMMIT")
         except sqlite3.Error as error:
             raise OSError(f"The store {self.path} cannot be used: {error}") from error
 

@@ -1,5 +1,6 @@
 """Add to a summary what must be exact. A model cannot be trusted to copy it."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -7,8 +8,8 @@ from itertools import takewhile
 from histwatch._guard import say_once
 from histwatch._model import Message
 from histwatch.history._facts import Facts
-from histwatch.history._masking import references_in
-from histwatch.history._notes import note_text
+from histwatch.history._masking import moved_from, references_in
+from histwatch.history._notes import SUMMARY, note_text
 
 # The matches of patterns stand under three headings, so that the next summary still knows where each came
 # from. All that the user said is kept. The others share a limited room, in this order.
@@ -17,11 +18,30 @@ _MENTIONED = "Also mentioned:"
 _LISTED = "Seen in lists:"
 _HEADINGS = (_SAID_BY_USER, _MENTIONED, _LISTED)
 _DOCUMENTS = "The user's documents are in the store as "
+_INDEX = "Store index: "
+_INDEX_LINE = re.compile(rf"^{_INDEX}([0-9a-f]{{16}})$", re.MULTILINE)
 
 _MAX_MATCHES_OUTSIDE_A_LIST = 5  # a booking has a few codes, and a search result has more
 _BULLET = "- "
 _BULLET_TOKENS = 2
 _MAX_DOCUMENTS_LISTED = 10  # so that the list does not grow for ever
+
+
+@dataclass(frozen=True, slots=True)
+class Index:
+    """Lists the moved texts that a summary replaces. Without it they could not be forgotten."""
+
+    names: Sequence[str]  # references, and the name of the earlier summary's index
+
+    @property
+    def text(self) -> str:
+        return " ".join(dict.fromkeys(self.names))
+
+    @property
+    def name(self) -> str:
+        """A sum, so that it is the same whether the app passes its full history or the last result."""
+        total = sum(int(name.removeprefix("ref-"), 16) for name in self.names)
+        return f"{total % 2**64:016x}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,10 +52,12 @@ class Appendix:
     room: int  # in tokens, for the matches that the user did not say
     count: Callable[[str], int]
 
-    def added_to(self, summary: str, summarised: Sequence[Message]) -> str:
-        """The summary, then the facts, then the references of the user's documents."""
+    def added_to(self, summary: str, summarised: Sequence[Message], index: Index | None = None) -> str:
+        """The summary, then the index, the facts and the references of the user's documents."""
         # A summariser may write one of our headings. The space keeps it from being read as ours.
         lines = [f" {line}" if _opens_appendix(line) else line for line in summary.split("\n")]
+        if index:
+            lines.append(_INDEX + index.name)
         for heading, facts in self._facts_by_heading(summarised).items():
             if facts:
                 lines.append(heading)
@@ -92,6 +114,20 @@ class Appendix:
             yield (_LISTED if is_list else _MENTIONED), matches
 
 
+def index_of(summarised: Sequence[Message]) -> Index | None:
+    """None if the summary itself lists all that was moved."""
+    listed = _newest_documents(summarised)
+    names = [name for message in summarised for name in names_in(message) if name not in listed]
+    return Index(names) if names else None
+
+
+def names_in(message: Message) -> list[str]:
+    """The references and the index by which this message leads to the store."""
+    if not SUMMARY.is_in(message):
+        return moved_from(message)
+    return references_in(message.text) + _INDEX_LINE.findall(message.text)
+
+
 def without_appendix(note: str) -> str:
     """The summariser's own text. Each new summary gets its appendix anew."""
     return "\n".join(takewhile(lambda line: not _opens_appendix(line), note.split("\n")))
@@ -104,7 +140,7 @@ def key_facts_in(note: str) -> list[str]:
 
 
 def _opens_appendix(line: str) -> bool:
-    return line in _HEADINGS or line.startswith(_DOCUMENTS)
+    return line in _HEADINGS or line.startswith((_DOCUMENTS, _INDEX))
 
 
 def _sections(note: str) -> dict[str, str]:
@@ -114,7 +150,7 @@ def _sections(note: str) -> dict[str, str]:
     for line in note.split("\n"):
         if line in _HEADINGS:
             heading = line
-        elif not line.startswith(_DOCUMENTS):
+        elif not line.startswith((_DOCUMENTS, _INDEX)):
             lines[heading].append(line)
     return {heading: "\n".join(section) for heading, section in lines.items()}
 
