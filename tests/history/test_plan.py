@@ -1,8 +1,8 @@
 """How much is trimmed or summarised, by sizes alone. Each test is for one rule."""
 
 from histwatch.history import _plan
+from histwatch.history._plan import Trimmer
 from histwatch.history._steps import Step
-from histwatch.history._trimmer import Trimmer
 
 WATERMARK = 1_000
 

@@ -6,9 +6,8 @@ from histwatch._model import Message, ToolCall, ToolResult
 from histwatch._prompt.tool_pairs import pair_calls
 from histwatch.history import trim
 from histwatch.history._notes import SUMMARY
-from histwatch.history._sizing import measure, ready_counter
+from histwatch.history._sizing import measure, ready_counter, to_request
 from histwatch.history._steps import all_steps
-from histwatch.history._wire import to_request
 from support.histories import CHAT, FORMATS, MODEL
 
 RESPONSES = FORMATS["responses"]

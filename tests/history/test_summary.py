@@ -7,11 +7,9 @@ import pytest
 
 from histwatch._model import Media, Message, ToolCall, ToolResult
 from histwatch.history import openai_summarizer
-from histwatch.history._facts import Facts, facts_to_keep
-from histwatch.history._masking import move_to_store, references_in
 from histwatch.history._notes import SUMMARY
-from histwatch.history._summary import Appendix
-from histwatch.history._transcript import as_text
+from histwatch.history._stand_ins import Appendix, Facts, facts_to_keep, move_to_store, references_in
+from histwatch.history._summarizer import as_text
 from support.histories import MODEL
 from support.transport import Provider, chat_reply
 

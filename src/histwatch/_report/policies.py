@@ -14,9 +14,9 @@ from histwatch._record import CallRecord
 from histwatch._report import prices
 from histwatch._tokens.rules import PER_MESSAGE
 from histwatch.history import _plan
-from histwatch.history._masking import BIG_DOCUMENT_TOKENS, BIG_RESULT_TOKENS
+from histwatch.history._plan import Trimmer
+from histwatch.history._stand_ins import BIG_DOCUMENT_TOKENS, BIG_RESULT_TOKENS
 from histwatch.history._steps import Step
-from histwatch.history._trimmer import Trimmer
 
 _REFERENCE_TOKENS = 58  # the mean size of a masked result in the airline conversations of tau-bench
 _EMPTY_SUMMARY_TOKENS = 14  # the summary's message, without its text

@@ -1,20 +1,18 @@
 """One run of the compactor: what it tries, in what order, and what it tells the caller."""
 
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from histwatch._guard import say_once
 from histwatch._model import Message
 from histwatch.history import _plan
-from histwatch.history._draft import Draft
-from histwatch.history._keys import index_key, remember_owner
-from histwatch.history._mending import mend
-from histwatch.history._progress import Progress, RecentProgress
-from histwatch.history._reasoning import with_valid_reasoning
+from histwatch.history._draft import Draft, Progress, RecentProgress
+from histwatch.history._memory import index_key, remember_owner
+from histwatch.history._mending import mend, with_valid_reasoning
 from histwatch.history._sizing import Sized
-from histwatch.history._summary import Appendix, names_in
-from histwatch.history._transcript import SummaryError, Transcript
+from histwatch.history._stand_ins import Appendix, Store, names_in
+from histwatch.history._summarizer import SummaryError, Transcript
 
 # A failing summariser would slow down every call, so we wait before we try it again.
 _RETRY_AFTER_TURNS = _plan.MIN_TURNS_PER_SUMMARY
@@ -64,7 +62,7 @@ class Compaction:
         self._problems: list[str] = []
         self._error: Exception | None = None
 
-    def mask(self, store: MutableMapping[str, str]) -> None:
+    def mask(self, store: Store) -> None:
         try:
             self._draft.mask_again(store)
             self._is_needed = self._draft.tokens > self._watermark
@@ -94,7 +92,7 @@ class Compaction:
         self._report("The summariser", error)
         self._draft.progress = replace(self._draft.progress, failed_at=len(self._sized.messages))
 
-    def finish(self, store: MutableMapping[str, str], key: str | None) -> Compacted:
+    def finish(self, store: Store, key: str | None) -> Compacted:
         result = with_valid_reasoning(self._given, self._draft.items())
         try:
             if index := self._draft.index:

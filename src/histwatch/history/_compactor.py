@@ -8,25 +8,22 @@ from typing import Any, TypeVar
 from histwatch._scope import side_call
 from histwatch._settings import Settings
 from histwatch.history._compaction import Compacted, Compaction
-from histwatch.history._facts import Fact, facts_to_keep
-from histwatch.history._keys import check_key, forget, names_in_history
-from histwatch.history._masking import block_key
-from histwatch.history._memory import Saving, resumed
-from histwatch.history._progress import RecentProgress
+from histwatch.history._draft import RecentProgress
+from histwatch.history._memory import Saving, check_key, forget, names_in_history, resumed
 from histwatch.history._sizing import (
     Sized,
+    check_arguments,
     current_settings,
     default_budget,
     known_limit,
     measure,
     ready_counter,
     required_limit,
+    to_request,
 )
-from histwatch.history._summarizer import Summarize
-from histwatch.history._summary import Appendix
-from histwatch.history._transcript import Transcript
+from histwatch.history._stand_ins import Appendix, Fact, block_key, facts_to_keep
+from histwatch.history._summarizer import Summarize, Transcript
 from histwatch.history._trim import Pin, pins
-from histwatch.history._wire import check_arguments, to_request
 
 _T = TypeVar("_T")
 

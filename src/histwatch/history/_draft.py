@@ -1,19 +1,68 @@
-"""One history while it is being compacted. The app's own list and messages are never changed."""
+"""One history while it is being compacted, and what earlier calls did to it.
 
-from collections.abc import Callable, Iterator, MutableMapping, Sequence
-from dataclasses import replace
+The app's own list and messages are never changed.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+from histwatch._cache import Cache
 from histwatch._model import Message
 from histwatch.history import _plan
-from histwatch.history._groups import leading_position
-from histwatch.history._masking import BIG_TOKENS_BY_ROLE, matches_shown, move_to_store
 from histwatch.history._notes import SUMMARY, end_of_context, is_receipt, note_items
-from histwatch.history._progress import Progress
 from histwatch.history._sizing import Sized
-from histwatch.history._steps import Step, all_steps
-from histwatch.history._summary import Appendix, Index, index_of, without_appendix
-from histwatch.history._transcript import SummaryError, Transcript
+from histwatch.history._stand_ins import (
+    BIG_TOKENS_BY_ROLE,
+    Appendix,
+    Index,
+    Store,
+    index_of,
+    matches_shown,
+    move_to_store,
+    without_appendix,
+)
+from histwatch.history._steps import Step, all_steps, leading_position
+from histwatch.history._summarizer import SummaryError, Transcript
+
+_MAX_REMEMBERED = 2_000  # each takes a few kilobytes
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """What has been done to a history. Messages are named by their positions in it."""
+
+    summary: str = ""
+    summarised: frozenset[int] = frozenset()
+    masked: frozenset[int] = frozenset()
+    failed_at: int | None = None  # the length of the history when the summariser last failed
+
+
+class RecentProgress:
+    def __init__(self) -> None:
+        self._by_history: Cache[int, Progress] = Cache(_MAX_REMEMBERED)
+
+    def recall(self, messages: Sequence[Message]) -> Progress:
+        """What was done to the longest known beginning of this history."""
+        for key in reversed(_prefix_hashes(messages)):
+            progress = self._by_history.get(key)
+            if progress is not None:
+                return progress
+        return Progress()
+
+    def remember(self, messages: Sequence[Message], progress: Progress) -> None:
+        self._by_history.put(_prefix_hashes(messages)[-1], progress)
+
+
+def _prefix_hashes(messages: Sequence[Message]) -> list[int]:
+    """A hash for each beginning of the history, from the empty one to the whole."""
+    hashes = [0]
+    for message in messages:
+        # A system prompt may change on every call. It is never summarised, so its text does not matter.
+        is_system_prompt = message.role == "system" and not SUMMARY.is_in(message)
+        content = None if is_system_prompt else message
+        hashes.append(hash((hashes[-1], content)))
+    return hashes
 
 
 class Draft:
@@ -58,17 +107,17 @@ class Draft:
         items[place:place] = self._note().request.items
         return items
 
-    def mask_again(self, store: MutableMapping[str, str]) -> None:
+    def mask_again(self, store: Store) -> None:
         """Mask what earlier calls masked. A text that has expired from the store is stored again."""
         for position in sorted(self.progress.masked):
             if self._pinned[position]:
                 continue
             # The summary names the user's documents, but has no reference to a tool result.
             is_gone = position in self.progress.summarised and self._messages[position].role == "tool"
-            kept_in: MutableMapping[str, str] = {} if is_gone else store
+            kept_in: Store = {} if is_gone else store
             self._mask(position, kept_in.setdefault)
 
-    def mask_old_texts(self, watermark: int, store: MutableMapping[str, str]) -> None:
+    def mask_old_texts(self, watermark: int, store: Store) -> None:
         """Oldest first. If the store raises, what was masked until then stays masked."""
         tokens = self.tokens
         target = _plan.masking_target(self.floor, watermark)

@@ -5,10 +5,9 @@ from typing import Any
 
 from histwatch._formats import Format
 from histwatch._guard import say_once
+from histwatch.history._mending import with_valid_reasoning
 from histwatch.history._notes import note_items
-from histwatch.history._reasoning import with_valid_reasoning
-from histwatch.history._sizing import Sized, measure, ready_counter
-from histwatch.history._wire import check_arguments, to_request
+from histwatch.history._sizing import Sized, check_arguments, measure, ready_counter, to_request
 
 
 def with_instruction(messages: Sequence[Any], text: str, *, model: str, **request: Any) -> list[Any]:

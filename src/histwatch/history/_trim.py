@@ -3,12 +3,18 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from histwatch.history._mending import mend
-from histwatch.history._reasoning import with_valid_reasoning
-from histwatch.history._sizing import Sized, default_budget, measure, ready_counter, required_limit
+from histwatch.history._mending import mend, with_valid_reasoning
+from histwatch.history._plan import Trimmer
+from histwatch.history._sizing import (
+    Sized,
+    check_arguments,
+    default_budget,
+    measure,
+    ready_counter,
+    required_limit,
+    to_request,
+)
 from histwatch.history._steps import all_steps
-from histwatch.history._trimmer import Trimmer
-from histwatch.history._wire import check_arguments, to_request
 
 Pin = Callable[[Any], bool]
 

@@ -1,15 +1,34 @@
-"""Add to a summary what must be exact. A model cannot be trusted to copy it."""
+"""What stands in for old history, with all that must be exact: a moved text's placeholder, and a summary.
 
+A model cannot be trusted to copy facts and references, so they are added here.
+"""
+
+import hashlib
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, field
 from itertools import takewhile
 
+from histwatch import _scope
 from histwatch._guard import say_once
 from histwatch._model import Message
-from histwatch.history._facts import Facts
-from histwatch.history._masking import moved_from, references_in
+from histwatch._prompt import facts
 from histwatch.history._notes import SUMMARY, note_text
+
+Fact = str | re.Pattern[str]
+Store = MutableMapping[str, str]
+
+BIG_RESULT_TOKENS = 200  # a placeholder takes about 60 tokens, so moving a smaller result saves little
+BIG_DOCUMENT_TOKENS = 1_000  # a shorter user message is ordinary talk, which the summary should cover
+BIG_TOKENS_BY_ROLE = {"tool": BIG_RESULT_TOKENS, "user": BIG_DOCUMENT_TOKENS}
+
+_PREVIEW_CHARS = 80
+_MATCHES_SHOWN = 20  # the rest of a long list of codes can be fetched from the store
+_TOKENS_PER_MATCH = 6  # a code such as AB-1234, with its separator
+_OPENING = "[Moved to the store as "
+_REFERENCE_DIGITS = 16
+_REFERENCE = re.compile(rf"\bref-[0-9a-f]{{{_REFERENCE_DIGITS}}}\b", re.ASCII)
+_MOVED = re.compile(f"{re.escape(_OPENING)}({_REFERENCE.pattern})", re.ASCII)
 
 # The matches of patterns stand under three headings, so that the next summary still knows where each came
 # from. All that the user said is kept. The others share a limited room, in this order.
@@ -25,6 +44,100 @@ _MAX_MATCHES_OUTSIDE_A_LIST = 5  # a booking has a few codes, and a search resul
 _BULLET = "- "
 _BULLET_TOKENS = 2
 _MAX_DOCUMENTS_LISTED = 10  # so that the list does not grow for ever
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    lines: Mapping[str, str] = field(default_factory=dict)  # by each text, how a summary states it
+    patterns: Sequence[re.Pattern[str]] = ()
+
+    def with_earlier(self, earlier_lines: Iterable[str]) -> "Facts":
+        """These facts, and those of an earlier summary that have not got a new value since."""
+        names = tuple(line.removesuffix(text) for text, line in self.lines.items() if line != text)
+        earlier = {line: line for line in earlier_lines if not line.startswith(names)}
+        return Facts({**earlier, **self.lines}, self.patterns)
+
+    def texts_in(self, text: str) -> list[str]:
+        return facts.texts_in(text, self.lines)
+
+    def matches_in(self, text: str) -> list[str]:
+        return facts.matches_in(text, self.patterns)
+
+
+def facts_to_keep(given: Iterable[Fact]) -> Facts:
+    """The facts given to the compactor, and those declared with `histwatch.facts` around the call."""
+    # One fact may be given without a list. Iterating over a string would make a fact of each letter.
+    if isinstance(given, str | re.Pattern):
+        given = [given]
+    named = dict(_scope.current().facts or {})
+    # Iterating over a mapping would keep its names and lose its texts.
+    if isinstance(given, Mapping):
+        named.update((name, str(text)) for name, text in given.items())
+        given = []
+    lines = {}
+    patterns = []
+    for fact in given:
+        if isinstance(fact, re.Pattern):
+            patterns.append(fact)
+        elif not isinstance(fact, str):
+            raise TypeError(f"A fact must be a string or a compiled pattern, not {type(fact).__name__}")
+        elif fact:
+            lines[fact] = fact
+    for name, text in named.items():
+        # A text such as "peanuts" says little without its name.
+        earlier_line = lines.get(text, text)
+        lines[text] = f"{name}: {earlier_line}"
+    return Facts(lines, patterns)
+
+
+def block_key(reference: str) -> str:
+    """Where the store keeps a moved text."""
+    return f"block:{reference}"
+
+
+def references_in(text: str) -> list[str]:
+    return _REFERENCE.findall(text)
+
+
+def moved_from(message: Message) -> list[str]:
+    """The references of the texts that were moved out of this message."""
+    texts = [message.text, *(result.text for result in message.tool_results)]
+    return [reference for text in texts for reference in _MOVED.findall(text)]
+
+
+def matches_shown(role: str, room: int) -> int:
+    """How many matches a placeholder lists. Those that the user wrote may take about `room` tokens."""
+    if role == "user":
+        return max(room // _TOKENS_PER_MATCH, _MATCHES_SHOWN)
+    return _MATCHES_SHOWN
+
+
+def move_to_store(text: str, write: Callable[[str, str], object], facts: Facts, max_matches: int) -> str:
+    """Store the text and return its placeholder. If that would save nothing, return the text itself."""
+    # A placeholder that lists many facts can be big. Moving it would hide the first reference.
+    if text.startswith(_OPENING):
+        return text
+    reference = reference_for(text)
+    placeholder = _placeholder(text, reference, facts, max_matches)
+    if len(placeholder) >= len(text):
+        return text
+    write(block_key(reference), text)
+    return placeholder
+
+
+def reference_for(text: str) -> str:
+    """The same text always gets the same reference, so masking it again keeps the provider's cache."""
+    digest = hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()
+    return f"ref-{digest[:_REFERENCE_DIGITS]}"
+
+
+def _placeholder(text: str, reference: str, facts: Facts, max_matches: int) -> str:
+    matches = facts.matches_in(text)
+    found = list(dict.fromkeys([*facts.texts_in(text), *matches[:max_matches]]))
+    if len(matches) > max_matches:
+        found.append("and more")
+    mentions = f" It mentions: {'; '.join(found)}" if found else ""
+    return f"{_OPENING}{reference}. It begins: {text[:_PREVIEW_CHARS]}…{mentions}]"
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,10 +171,10 @@ class Appendix:
         lines = [f" {line}" if _opens_appendix(line) else line for line in summary.split("\n")]
         if index:
             lines.append(_INDEX + index.name)
-        for heading, facts in self._facts_by_heading(summarised).items():
-            if facts:
+        for heading, kept in self._facts_by_heading(summarised).items():
+            if kept:
                 lines.append(heading)
-                lines += (_BULLET + fact for fact in facts)
+                lines += (_BULLET + fact for fact in kept)
         documents = _newest_documents(summarised)
         if documents:
             lines.append(f"{_DOCUMENTS}{', '.join(documents)}.")
