@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from histwatch._engine.analyzer import Analyzer
     from histwatch._record import CallRecord
     from histwatch._sinks.outputs import Outputs
+    from histwatch._sinks.prompts import PromptsSink
 
 __all__ = ["FinishedCall", "Listener", "Runtime", "active", "current", "isolated"]
 
@@ -55,6 +56,7 @@ class Runtime:
         self.settings = Settings()
         self.marks = Marks()
         self.sinks: Sequence[Sink] = ()
+        self._prompts: PromptsSink | None = None
         self.listeners: list[Listener] = []  # code in this process that reads the records; `stop` keeps them
         # The code that holds such calls sets these two.
         self.finish_ended_calls: Callable[[], None] = lambda: None
@@ -148,7 +150,8 @@ class Runtime:
                 from histwatch._prompt.listing import Lister
                 from histwatch._sinks.prompts import PromptsSink  # most apps do not need SQLite
 
-                sinks = (*sinks, PromptsSink(settings.prompts, Lister(settings, self.marks)))
+                self._prompts = PromptsSink(settings.prompts, Lister(settings, self.marks))
+                sinks = (*sinks, self._prompts)
             self.sinks = sinks
             self._is_loaded = True
 
@@ -170,6 +173,7 @@ class Runtime:
             self.running = False
             self.settings = Settings()
             self.sinks = ()
+            self._prompts = None
             self.marks = Marks()
             self._analyzer = None
             self._given = Providers()
@@ -199,6 +203,8 @@ class Runtime:
         deadline = time.monotonic() + seconds
         self.finish_ended_calls()
         recorded = self._background.drain(seconds)
+        if self._prompts:
+            self._prompts.flush(deadline)
         sent = self._outputs is None or self._outputs.flush(deadline)
         lost_earlier, self._lost_at_last_flush = self._lost_at_last_flush, lost_calls()
         return recorded and sent and self._lost_at_last_flush <= lost_earlier
@@ -241,6 +247,8 @@ class Runtime:
             if self._calls:
                 self.load_quietly()
         self._background.finish(FLUSH_SECONDS)
+        if self._prompts:
+            self._prompts.flush(time.monotonic() + FLUSH_SECONDS)
 
     def _send_last(self, flush: Callable[[float], bool], is_job: bool) -> None:
         sent = job_limit.flush(flush) if is_job else flush(time.monotonic() + FLUSH_SECONDS)

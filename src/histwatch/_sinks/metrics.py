@@ -6,15 +6,17 @@ import time
 import weakref
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from operator import add
 from typing import Any, TypeVar, get_args
 
+from msgspec import Struct, structs
 from opentelemetry.context import Context, attach, detach
 from opentelemetry.metrics import CallbackOptions, Histogram, Meter, MeterProvider, Observation
 
 from histwatch import _guard
 from histwatch._cache import Cache
 from histwatch._findings import KINDS
+from histwatch._hashing import text_hash
 from histwatch._model import Reply, Request
 from histwatch._process import process
 from histwatch._record import PART_NAMES, CallKind, CallRecord, Shape
@@ -63,12 +65,11 @@ class _Model:
         self.labels = labels
         self.by_kind = {kind: self.labels | {KIND: kind} for kind in _KINDS}
         self.by_shape = {shape: self.labels | {SHAPE: shape} for shape in get_args(Shape)}
-        self.tokens = {kind: dict.fromkeys(PART_NAMES, 0) for kind in _KINDS}
+        self.tokens = {kind: [0] * len(PART_NAMES) for kind in _KINDS}
         self.compactions = 0
 
 
-@dataclass(slots=True)
-class _Call:
+class _Call(Struct, gc=False):
     """What the histograms and gauges need of one call."""
 
     conversation: int  # the hash of its id, since the id may be long
@@ -168,7 +169,7 @@ class MetricSink:
             self._add_to_totals(record, model)
         self._queued.append(
             _Call(
-                conversation=hash(record.conversation_id),
+                conversation=text_hash(record.conversation_id),
                 ended=time.monotonic(),
                 model=model,
                 kind=record.kind,
@@ -184,6 +185,8 @@ class MetricSink:
             self._record_queued()
 
     def _model_of(self, record: CallRecord) -> _Model:
+        if not self.label_keys and (known := self._models.get((record.model, record.provider))):
+            return known
         name = _capped((record.model, record.provider), self._model_names, MAX_MODELS) or (OTHER, OTHER)
         labels = self._app_labels(record)
         key = (*name, *labels.items())
@@ -208,9 +211,7 @@ class MetricSink:
         return labels
 
     def _add_to_totals(self, record: CallRecord, model: _Model) -> None:
-        tokens = model.tokens[record.kind]
-        for part in PART_NAMES:
-            tokens[part] += getattr(record.parts, part)
+        model.tokens[record.kind] = list(map(add, model.tokens[record.kind], structs.astuple(record.parts)))
         if record.compaction:
             model.compactions += 1
         if record.status == "overflow":
@@ -269,7 +270,7 @@ class MetricSink:
     def _tokens_by_part(self) -> Iterator[Observation]:
         for model in list(self._models.values()):
             for kind, labels in model.by_kind.items():
-                for part, tokens in dict(model.tokens[kind]).items():
+                for part, tokens in zip(PART_NAMES, model.tokens[kind], strict=True):
                     yield Observation(tokens, labels | {PART: part})
 
     def _compactions(self) -> Iterator[Observation]:
