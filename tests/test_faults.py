@@ -19,7 +19,7 @@ from support.transport import Provider, chat_reply
 STAGES = [
     "_formats.chat:Chat.parse_request",
     "_formats.chat:Chat.parse_reply",
-    "_capture.providers:of_client",
+    "_capture.http_calls:_body",
     "_scope:current",
     "_engine.analyzer:counter_for",
     "_follow.linking:find",
@@ -68,8 +68,8 @@ def test_a_failing_stage_is_logged_once_and_the_next_call_is_right(
     first, *_, last = telemetry.calls
     assert (last["turn.index"], last["conversation.id"]) == (4, first["conversation.id"])
     assert last["growth.per_turn"] == pytest.approx(48, abs=3)
-    # A request that openai's wrapper cannot read is tried again in the HTTP library below it.
-    assert len(swallowed) == (4 if stage in ("_formats.chat:Chat.parse_request", "_scope:current") else 2)
+    # A call that openai's wrapper cannot begin is tried again in the HTTP library below it.
+    assert len(swallowed) == (4 if stage == "_scope:current" else 2)
     assert sum("histwatch failed" in message for message in caplog.messages) == 1
     swallowed.clear()
 

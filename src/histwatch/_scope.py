@@ -18,7 +18,7 @@ MAX_ID_LENGTH = 256  # an id is copied to every span
 MAX_FACTS = 32  # each is looked for in every prompt
 MAX_FACT_CHARS = 1000
 _KINDS = get_args(MarkKind)
-_NOTHING = Scope()
+NOTHING = Scope()
 
 probes: list[Callable[[], Scope | None]] = []  # each asks one framework what it is running
 
@@ -96,7 +96,7 @@ def conversation(id: str | int | UUID | None) -> Block:
             type(id).__name__,
             MAX_ID_LENGTH,
         )
-        return Block(_NOTHING)
+        return Block(NOTHING)
     return Block(Scope(conversation_id=text, source="explicit"))
 
 
@@ -201,7 +201,7 @@ def id_text(value: object) -> str | None:
 
 def current() -> Scope:
     """The scope of a call made now: the blocks around it, then what the probes add."""
-    scope = _NOTHING
+    scope = NOTHING
     entry = _innermost.get()
     while entry:
         if not entry.abandoned:
@@ -220,7 +220,7 @@ def current() -> Scope:
 
 def _overlaid(inner: Scope, outer: Scope) -> Scope:
     """The inner scope, with what it leaves unset taken from the outer one."""
-    if inner is _NOTHING:
+    if inner is NOTHING:
         return outer
     named = _names_the_conversation(inner, outer)
     side = inner.side

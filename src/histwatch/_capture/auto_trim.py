@@ -1,7 +1,6 @@
 """The `auto_trim` setting: the only code that alters a call."""
 
 import copy
-import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +8,7 @@ from histwatch import _scope
 from histwatch._engine.runtime import Runtime
 from histwatch._formats import Format
 from histwatch._guard import Guard, say_once
-from histwatch._model import Request, Scope
+from histwatch._model import Request
 from histwatch._tokens.counter import counter_for
 from histwatch.history._sizing import default_budget, measure
 from histwatch.history._trim import BudgetError, trimmed
@@ -19,9 +18,8 @@ from histwatch.history._trim import BudgetError, trimmed
 class Trimmed:
     """What to send in place of the app's request."""
 
-    request: Request
-    scope: Scope
     options: Any  # a copy of the client's request options
+    removed_tokens: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,31 +30,16 @@ class _Kept:
 
 def trim(request: Request, wire_format: Format, options: Any, runtime: Runtime) -> Trimmed | None:
     """None means: send the request as it is."""
-    if not runtime.settings.auto_trim:
-        return None
     with Guard("trimming a request"):
-        scope = _scope.current()
-        if scope.side:
+        if _scope.current().side:
             return None  # history that a summariser does not see would be missing from its summary
         if request.is_compaction:
             return None  # the same holds for the provider's own summariser
         if request.history != "resent":
             return None  # the provider holds the history
         if kept := _items_that_fit(request, runtime):
-            return Trimmed(
-                request=_with_marker_moved(kept.request, len(request.items)),
-                scope=dataclasses.replace(scope, trimmed_tokens=kept.removed_tokens),
-                options=_with_history(options, wire_format, list(kept.request.items)),
-            )
+            return Trimmed(_with_history(options, wire_format, list(kept.request.items)), kept.removed_tokens)
     return None
-
-
-def _with_marker_moved(request: Request, items_before: int) -> Request:
-    """The last cache marker is among the newest items, so it covers fewer of them after a trim."""
-    if not request.cache_marked_items:
-        return request
-    removed = items_before - len(request.items)
-    return dataclasses.replace(request, cache_marked_items=max(request.cache_marked_items - removed, 0))
 
 
 def _with_history(options: Any, wire_format: Format, items: list[Any]) -> Any:

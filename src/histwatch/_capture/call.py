@@ -15,6 +15,7 @@ from histwatch import _scope
 from histwatch._capture import held, site
 from histwatch._capture.evidence import Doubt
 from histwatch._engine import runtime as _runtime
+from histwatch._engine.finished_call import Endpoint, FinishedCall, NotedCall
 from histwatch._formats import Events, endings
 from histwatch._guard import Guard, report
 from histwatch._model import Reply, Request, Scope
@@ -34,6 +35,30 @@ _open: set["Call"] = set()  # the calls whose replies are still arriving
 _whole: set["Call"] = set()  # those of them whose models have finished
 process.after_fork(_open.clear)  # they are the parent's to record
 process.after_fork(_whole.clear)
+
+
+class Start:
+    """Where and when a call begins. It is made in the caller's context."""
+
+    __slots__ = ("clock_ns", "parent", "scope", "time_ns")
+
+    def __init__(self, scope: Scope | None = None) -> None:
+        self.scope = site.located(scope or _scope.current())
+        self.parent = otel_context.get_current()
+        self.time_ns = time.time_ns()
+        self.clock_ns = time.perf_counter_ns()
+        discard_fallback()
+
+
+def record_answered(start: Start, endpoint: Endpoint, body: object, reply: bytes) -> None:
+    """The short way to end a call, for one that needs no `Call`: its whole reply is here."""
+    duration_ns = time.perf_counter_ns() - start.clock_ns
+    if _whole:  # one of them may be the turn before this one
+        _finish_calls_left_since(start.clock_ns)
+    if runtime := _runtime.active():
+        runtime.record(
+            NotedCall(endpoint, body, reply, start.scope, start.parent, start.time_ns, duration_ns)
+        )
 
 
 @dataclass(slots=True)
@@ -56,13 +81,10 @@ class Call:
     """
 
     __slots__ = (
-        "_clock_ns",
         "_first_token_ns",
         "_loops",
-        "_parent",
         "_pending",
-        "_scope",
-        "_started_ns",
+        "_start",
         "_whole_ns",
         "being_read",
         "interruption",
@@ -75,12 +97,11 @@ class Call:
         scope: Scope | None = None,
         complete_request: Callable[[Request], Request | None] | None = None,
         doubt: Doubt | None = None,
+        start: Start | None = None,
     ) -> None:
+        """Whoever gives a `start` has told the runtime and the held calls already."""
         self._pending = [_Pending(request, complete_request, doubt)]  # list.pop is atomic: no lock is needed
-        self._scope = site.located(scope or _scope.current())
-        self._parent = otel_context.get_current()
-        self._started_ns = time.time_ns()
-        self._clock_ns = time.perf_counter_ns()
+        self._start = start or Start(scope)
         self._first_token_ns: int | None = None
         self._whole_ns: int | None = None  # on the clock: the latest piece since the model finished
         self._loops = 0  # how many of the app's loops are running over the stream
@@ -88,14 +109,10 @@ class Call:
         self.interruption: BaseException | None = None  # the call's error, unless the app reads on
         # A loop over a reply's bytes may be a client's, which stays open after the app has left its own.
         self.loops_are_the_apps = True
-        if runtime := _runtime.active():
+        if start is None and (runtime := _runtime.active()):
             if doubt is None:
-                runtime.expect(request)
-            self._began(request)
-        discard_fallback()
-
-    def _began(self, request: Request) -> None:
-        held.call_began(request)
+                runtime.expect(request.model, request.api)
+            held.call_began(request)
 
     @property
     def in_flight(self) -> bool:
@@ -153,7 +170,7 @@ class Call:
     def content_arrived(self) -> None:
         """The reply has some text, reasoning or tool call. The first time counts."""
         if self._first_token_ns is None:
-            self._first_token_ns = time.perf_counter_ns() - self._clock_ns
+            self._first_token_ns = time.perf_counter_ns() - self._start.clock_ns
 
     def finish(
         self,
@@ -166,13 +183,13 @@ class Call:
         Give the reply, or a function that reads it. With neither, the call has the reply that has arrived.
         A failure that `may_be_retried` is recorded only if the same request is not sent again.
         """
-        duration_ns = (self._whole_ns or time.perf_counter_ns()) - self._clock_ns
+        duration_ns = (self._whole_ns or time.perf_counter_ns()) - self._start.clock_ns
         pending = self._end()
         if pending is None or _runtime.active() is None:
             return
         try:
             if _whole:  # one of them may be the turn before this one
-                _finish_calls_left_since(self._clock_ns)
+                _finish_calls_left_since(self._start.clock_ns)
             request = _request_of(pending)
             if request is None:
                 return
@@ -180,13 +197,13 @@ class Call:
             if pending.doubt:
                 if not pending.doubt.was_model_call(ending):
                     return
-                _runtime.current().expect(request)
-            finished = _runtime.FinishedCall(
+                _runtime.current().expect(request.model, request.api)
+            finished = FinishedCall(
                 request=request,
                 reply=ending,
-                scope=self._scope,
-                parent=self._parent,
-                started_ns=self._started_ns,
+                scope=self._start.scope,
+                parent=self._start.parent,
+                started_ns=self._start.time_ns,
                 duration_ns=duration_ns,
                 first_token_ns=self._first_token_ns,
             )
@@ -194,7 +211,7 @@ class Call:
         except Exception as failure:
             report("recording a call", failure)
 
-    def _record(self, finished: _runtime.FinishedCall, may_be_retried: bool) -> None:
+    def _record(self, finished: FinishedCall, may_be_retried: bool) -> None:
         held.record(finished, may_be_retried)
 
     def stream_ended(self, raised: BaseException) -> None:
@@ -227,10 +244,7 @@ class Fetch(Call):
 
     __slots__ = ()
 
-    def _began(self, request: Request) -> None:
-        pass
-
-    def _record(self, finished: _runtime.FinishedCall, may_be_retried: bool) -> None:
+    def _record(self, finished: FinishedCall, may_be_retried: bool) -> None:
         held.fetched(finished.reply)
 
 
@@ -261,7 +275,7 @@ def _finish_calls_left_since(clock_ns: int) -> None:
 
 
 def _oldest_first(calls: set[Call]) -> list[Call]:
-    return sorted(calls.copy(), key=lambda call: call._clock_ns)
+    return sorted(calls.copy(), key=lambda call: call._start.clock_ns)
 
 
 def _request_of(pending: _Pending) -> Request | None:

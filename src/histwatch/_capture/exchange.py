@@ -98,6 +98,7 @@ class _Sending(layers.Claim):
     __slots__ = ("_exchange", "_may_be_retried")
 
     def __init__(self, exchange: Exchange, may_be_retried: bool) -> None:
+        super().__init__()
         self._exchange: Exchange | None = exchange
         self._may_be_retried = may_be_retried
 

@@ -58,6 +58,10 @@ def call_began(request: Request) -> None:
             _release_unfetched(reply_id)
 
 
+def holds_calls() -> bool:
+    return bool(_failures or _unfetched)
+
+
 def awaits_replies() -> bool:
     return bool(_unfetched)
 

@@ -1,33 +1,68 @@
-"""Watch a call through the `request` method that the openai and anthropic clients have in common."""
+"""Watch a call through the `request` method that the openai and anthropic clients have in common.
 
+The wrapper only notes the call's start and its body. Most replies then arrive whole, and their bytes go to
+the runtime unparsed. A `Call` is made only for the others: a stream, an error, or a reply that is pending.
+"""
+
+import contextlib
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from histwatch import _formats, _scope
-from histwatch._capture import auto_trim, httpx_responses, providers, streams
-from histwatch._capture.call import Call, Fallback, discard_fallback
+from histwatch._capture import auto_trim, held, httpx_responses, layers, providers, streams
+from histwatch._capture.call import Call, Fallback, Start, discard_fallback, record_answered
 from histwatch._capture.exchange import Exchange
 from histwatch._capture.patching import Arguments, Keywords
-from histwatch._capture.scoping import argument
 from histwatch._engine import runtime as _runtime
-from histwatch._formats import Format
-from histwatch._guard import report
+from histwatch._engine.finished_call import Endpoint
+from histwatch._formats.values import fields, string
+from histwatch._guard import Guard, report
 from histwatch._model import Scope
 
 _LEFT_OUT = ("Omit", "NotGiven")  # the clients' classes for a field that is not sent
-_NO_SCOPE = Scope()
+_MAX_ENDPOINTS = 64
+_READING = Guard("reading a request")
 
 
 @dataclass(slots=True)
 class _Asked:
     """A model call, and the arguments with which the client goes on. Only auto_trim changes them."""
 
-    exchange: Exchange | None  # None leaves the call to the HTTP library below
-    scope: Scope
+    endpoint: Endpoint
+    body: dict[str, Any]
     args: Arguments
     kwargs: Keywords
+    scope: Scope | None  # what the client and auto_trim add
+    start: Start | None = None  # None leaves the call to the HTTP library below
+
+    def answered(self, result: Any, response: Any) -> None:
+        """`response` is that of the HTTP library, if we saw it."""
+        try:
+            reply = getattr(response, "_content", b"")
+            is_whole = reply.startswith(b"{") and not (self.body.get("stream") or self.body.get("background"))
+            if is_whole and self.start:
+                record_answered(self.start, self.endpoint, self.body, reply)
+            else:
+                self._exchange().follow(_follow, result)
+        except Exception as error:
+            report("recording a call", error)
+
+    def failed(self, error: BaseException) -> None:
+        with _READING:
+            self._exchange().fail(error, may_be_retried=False)
+
+    def _exchange(self) -> Exchange:
+        request = self.endpoint.request(self.body)
+        return Exchange(Call(request, start=self.start), self.endpoint.wire_format, request)
+
+    @contextlib.contextmanager
+    def left_to_the_library(self) -> Iterator[None]:
+        """If the client gives up, the Fallback block has its last attempt recorded at once."""
+        discard_fallback()
+        with _scope.entered(self.scope or Scope()), Fallback(None):
+            yield
 
 
 class Endpoints:
@@ -35,10 +70,12 @@ class Endpoints:
 
     def __init__(self, provider: str) -> None:
         self._provider = provider  # for a host that we do not know
+        # By the client's class, the id() of its base URL, and the path. Keeping the URL reserves its id.
+        self._known: dict[tuple[type, int, str], tuple[Endpoint, object]] = {}
 
-    def scope_of(self, client: Any) -> Scope:
+    def scope_of(self, client: Any) -> Scope | None:
         """What the client's own options say about its calls."""
-        return _NO_SCOPE
+        return None
 
     def may_rewrite(self, client: Any) -> bool:
         """Whether the app's code can change, repeat or answer a request after it has passed the wrapper."""
@@ -48,53 +85,90 @@ class Endpoints:
         asked = self._begin(client, args, kwargs)
         if asked is None:
             return wrapped(*args, **kwargs)
-        if asked.exchange is None:
-            # If the client gives up, the Fallback block has its last attempt recorded at once.
-            with _scope.entered(asked.scope), Fallback(None):
+        if asked.start is None:
+            with asked.left_to_the_library():
                 return wrapped(*asked.args, **asked.kwargs)
-        with asked.exchange.sending():
-            result = wrapped(*asked.args, **asked.kwargs)
-        asked.exchange.follow(_follow, result)
+        claim = layers.Claim(getattr(client, "_client", None))
+        try:
+            with claim:
+                result = wrapped(*asked.args, **asked.kwargs)
+                response = claim.response
+        except BaseException as error:
+            asked.failed(error)
+            raise
+        asked.answered(result, response)
         return result
 
     async def watch_async(self, wrapped: Any, client: Any, args: Arguments, kwargs: Keywords) -> Any:
         asked = self._begin(client, args, kwargs)
         if asked is None:
             return await wrapped(*args, **kwargs)
-        if asked.exchange is None:
-            with _scope.entered(asked.scope), Fallback(None):
+        if asked.start is None:
+            with asked.left_to_the_library():
                 return await wrapped(*asked.args, **asked.kwargs)
-        with asked.exchange.sending():
-            result = await wrapped(*asked.args, **asked.kwargs)
-        asked.exchange.follow(_follow, result)
+        claim = layers.Claim(getattr(client, "_client", None))
+        try:
+            with claim:
+                result = await wrapped(*asked.args, **asked.kwargs)
+                response = claim.response
+        except BaseException as error:
+            asked.failed(error)
+            raise
+        asked.answered(result, response)
         return result
 
     def _begin(self, client: Any, args: Arguments, kwargs: Keywords) -> _Asked | None:
         """None unless this is a model call."""
         try:
             runtime = _runtime.active()
-            options = argument(args, kwargs, 1, "options")
-            wire_format = _format_of(options)
-            if runtime is None or wire_format is None:
+            options = args[1] if len(args) > 1 else kwargs["options"]
+            endpoint = self._endpoint(client, options)
+            if runtime is None or endpoint is None:
                 return None
-            provider, server = providers.of_client(client, self._provider)
-            request = wire_format.parse_request(_body(options), provider, server, _path_of(options))
-            scope = self.scope_of(client)
-            if trimmed := auto_trim.trim(request, wire_format, options, runtime):
-                request = trimmed.request
-                scope = dataclasses.replace(scope, trimmed_tokens=trimmed.scope.trimmed_tokens)
-                if len(args) > 1:
-                    args = (args[0], trimmed.options, *args[2:])
-                else:
-                    kwargs = {**kwargs, "options": trimmed.options}
+            asked = _Asked(endpoint, _body(options, endpoint), args, kwargs, self.scope_of(client))
+            if runtime.settings.auto_trim:
+                _trim(asked, options, runtime)
             if self.may_rewrite(client):
-                discard_fallback()
-                return _Asked(None, scope, args, kwargs)
-            call = Call(request, None if scope is _NO_SCOPE else _around(scope))
-            return _Asked(Exchange(call, wire_format, request), scope, args, kwargs)
+                return asked
+            asked.start = Start(asked.scope and _around(asked.scope))
+            runtime.expect(string(asked.body.get("model")), endpoint.wire_format.name)
+            if held.holds_calls():
+                held.call_began(endpoint.request(asked.body))
+            return asked
         except Exception as error:
             report("reading a request", error)
             return None
+
+    def _endpoint(self, client: Any, options: Any) -> Endpoint | None:
+        if options.method.lower() != "post":
+            return None
+        base_url = client.base_url
+        path = str(options.url).partition("?")[0]
+        key = (type(client), id(base_url), path)
+        if known := self._known.get(key):
+            return known[0]
+        wire_format = _formats.for_path(path)
+        if wire_format is None:
+            return None
+        provider, server = providers.of_client(client, self._provider)
+        endpoint = Endpoint(wire_format, provider, server, path)
+        if len(self._known) >= _MAX_ENDPOINTS:
+            self._known.clear()
+        self._known[key] = (endpoint, base_url)
+        return endpoint
+
+
+def _trim(asked: _Asked, options: Any, runtime: _runtime.Runtime) -> None:
+    endpoint = asked.endpoint
+    trimmed = auto_trim.trim(endpoint.request(asked.body), endpoint.wire_format, options, runtime)
+    if trimmed is None:
+        return
+    asked.body = _body(trimmed.options, endpoint)
+    asked.scope = dataclasses.replace(asked.scope or Scope(), trimmed_tokens=trimmed.removed_tokens)
+    if len(asked.args) > 1:
+        asked.args = (asked.args[0], trimmed.options, *asked.args[2:])
+    else:
+        asked.kwargs = {**asked.kwargs, "options": trimmed.options}
 
 
 def _around(scope: Scope) -> Scope:
@@ -103,24 +177,19 @@ def _around(scope: Scope) -> Scope:
         return _scope.current()
 
 
-def _format_of(options: Any) -> Format | None:
-    if options.method.lower() != "post":
-        return None
-    return _formats.for_path(_path_of(options))
+def _body(options: Any, endpoint: Endpoint) -> dict[str, Any]:
+    """The body that the client will send, with the app's `extra_body` merged in.
 
-
-def _path_of(options: Any) -> str:
-    return str(options.url).partition("?")[0]
-
-
-def _body(options: Any) -> Any:
-    """The body that the client will send, with the app's `extra_body` merged in."""
-    body = options.json_data
-    extra = options.extra_json
-    if not extra or not isinstance(body, Mapping | None):
-        return body
-    merged = {**(body or {}), **extra}
-    return {key: value for key, value in merged.items() if type(value).__name__ not in _LEFT_OUT}
+    The history is a new list, because another task may add to the app's own while the model answers.
+    """
+    body = {**fields(options.json_data)}
+    if extra := options.extra_json:
+        body.update(extra)
+        body = {key: value for key, value in body.items() if type(value).__name__ not in _LEFT_OUT}
+    key = endpoint.wire_format.history_key
+    if isinstance(history := body.get(key), list):
+        body[key] = list(history)
+    return body
 
 
 def _follow(result: Any, exchange: Exchange) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 from histwatch._capture.call import Call
 from histwatch._capture.exchange import Exchange, FeedBytes
 from histwatch._capture.streams import Feed, StandIn, tap
+from histwatch._guard import ours
 
 
 def finish_on_close(response: Any, call: Call) -> None:
@@ -32,7 +33,7 @@ def _decompressing(response: Any, feed: FeedBytes) -> FeedBytes:
         try:
             decoded = decoder.decode(data)  # bytes in httpx, and an iterator in httpx2
             return any(map(feed, [decoded] if isinstance(decoded, bytes) else decoded))
-        except Exception:  # the bytes are damaged, and the app's own decoder is about to say so
+        except ours(Exception):  # the bytes are damaged, and the app's own decoder is about to say so
             return True
 
     return feed_decompressed

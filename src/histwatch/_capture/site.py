@@ -12,12 +12,14 @@ from types import FrameType
 
 import wrapt
 
+from histwatch import _scope
 from histwatch._capture import packages
 from histwatch._copies import copied
 from histwatch._guard import report
 from histwatch._model import CallSite, Scope
 
 _MAX_FILES = 4096  # far more than lie between an app and its clients
+_MAX_LINES = 1024  # of the app, that call a model
 _OUR_FOLDER = PurePath(__file__).parents[1]
 _STANDARD_LIBRARY = PurePath(os.__file__).parent
 _SCRIPTS = PurePath(sys.executable or "").parent
@@ -47,26 +49,19 @@ class _File:
 _PASSES_ON = _File(_Role.PASSES_ON)
 
 
-@dataclasses.dataclass(slots=True)
-class _Stack:
-    """What lies between a call and the nearest line of the app."""
-
-    site: CallSite | None = None
-    framework: str | None = None
-    has_unknown_package: bool = False
-
-
 def located(scope: Scope) -> Scope:
     """The scope of a call made now, with what the stack adds to it. It never raises."""
     try:
-        stack = _read_stack()
+        seen = _read_stack()
     except Exception as error:
         report("reading the call stack", error)
         return scope
+    if scope is _scope.NOTHING:
+        return seen
     scope = copied(scope)
-    scope.owner = scope.owner or stack.framework
-    scope.site = stack.site or scope.site  # in a framework's own task, the place where the app entered it
-    scope.through_unknown_package = stack.has_unknown_package and scope.owner is None
+    scope.through_unknown_package = seen.through_unknown_package and scope.owner is None
+    scope.owner = scope.owner or seen.owner
+    scope.site = seen.site or scope.site  # in a framework's own task, the place where the app entered it
     return scope
 
 
@@ -85,23 +80,34 @@ def note_the_app() -> None:
         _file.cache_clear()
 
 
-def _read_stack() -> _Stack:
-    stack = _Stack()
+def _read_stack() -> Scope:
+    """What lies between a call and the nearest line of the app."""
+    framework = None
+    has_unknown_package = False
     frame: FrameType | None = sys._getframe(2)
     while frame:
         code = frame.f_code
         file = _file(code.co_filename)  # a name keeps its hash; a code object computes it each time
         if file is not _PASSES_ON:
             if file.role is _Role.APP:
-                stack.site = CallSite(code.co_filename, frame.f_lineno or 0, code.co_name)
-                break
+                line = (code.co_filename, frame.f_lineno or 0, code.co_name)
+                return _scope_at(line, framework, has_unknown_package)
             if file.role is _Role.EVENT_LOOP:
                 break
             if file.role is _Role.UNKNOWN:
-                stack.has_unknown_package = True
-            stack.framework = stack.framework or file.framework
+                has_unknown_package = True
+            framework = framework or file.framework
         frame = frame.f_back
-    return stack
+    return _scope_at(None, framework, has_unknown_package)
+
+
+@functools.lru_cache(_MAX_LINES)
+def _scope_at(line: tuple[str, int, str] | None, framework: str | None, has_unknown_package: bool) -> Scope:
+    return Scope(
+        owner=framework,
+        site=CallSite(*line) if line else None,
+        through_unknown_package=has_unknown_package and framework is None,
+    )
 
 
 @functools.lru_cache(_MAX_FILES)

@@ -4,7 +4,6 @@ Wrappers go on the one connection object and not on its class, so the app's othe
 code. A frame is read only when the app sends it or has received it.
 """
 
-import json
 import types
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -13,6 +12,7 @@ from typing import Any
 from histwatch._capture.call import Call
 from histwatch._capture.sessions import SessionCalls
 from histwatch._engine import runtime as _runtime
+from histwatch._formats import framing
 from histwatch._formats.sessions import HEAD_CHARS, Session
 from histwatch._guard import Guard, report
 
@@ -92,10 +92,7 @@ class Socket:
             self.close()
         if self._closed or not head.lstrip().startswith("{"):
             return None
-        try:
-            return json.loads(frame if isinstance(frame, str) else bytes(frame))
-        except (ValueError, RecursionError):
-            return None
+        return framing.decoded(frame.encode(errors="replace") if isinstance(frame, str) else bytes(frame))
 
 
 def discard(calls: Sequence[Call]) -> None:

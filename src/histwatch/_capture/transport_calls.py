@@ -12,12 +12,12 @@ from urllib.parse import urlsplit
 
 from histwatch import _formats
 from histwatch._capture import evidence, held, layers, providers
-from histwatch._capture.call import Call, Fetch
+from histwatch._capture.call import Call, Fetch, Start
 from histwatch._capture.exchange import Exchange
 from histwatch._capture.patching import Arguments, Keywords
 from histwatch._engine import runtime as _runtime
 from histwatch._formats import Format, framing
-from histwatch._guard import report, say_once
+from histwatch._guard import ours, report, say_once
 
 
 class Transport(ABC):
@@ -42,6 +42,11 @@ class Transport(ABC):
         """Finish the call, or arrange for that to happen as the app reads."""
 
     def watch(self, wrapped: Any, client: Any, args: Arguments, kwargs: Keywords) -> Any:
+        if claim := layers.open_claim():
+            response = wrapped(*args, **kwargs)
+            if claim.http_client is client:
+                claim.response = response
+            return response
         exchange = self._begin(client, args, kwargs) if self.may_be_call(client, args, kwargs) else None
         if exchange is None:
             return wrapped(*args, **kwargs)
@@ -51,6 +56,9 @@ class Transport(ABC):
         return response
 
     def watch_async(self, wrapped: Any, client: Any, args: Arguments, kwargs: Keywords) -> Any:
+        claim = layers.open_claim()
+        if claim and claim.http_client is client:
+            return _send_for(claim, wrapped, args, kwargs)
         if self.may_be_call(client, args, kwargs):
             return self.send_async(wrapped, client, args, kwargs)
         return wrapped(*args, **kwargs)  # the app awaits the library's own coroutine
@@ -68,11 +76,11 @@ class Transport(ABC):
         try:
             method, url = self.target(client, args, kwargs)
             return _is_call_path(method, url) or held.awaits_replies()
-        except Exception:  # these arguments are wrong, and the library is about to say so
+        except ours(Exception):  # these arguments are wrong, and the library is about to say so
             return False
 
     def _begin(self, client: Any, args: Arguments, kwargs: Keywords) -> Exchange | None:
-        if layers.is_claimed() or _runtime.active() is None:
+        if layers.open_claim() or _runtime.active() is None:
             return None
         try:
             method, target = self.target(client, args, kwargs)
@@ -90,6 +98,13 @@ class Transport(ABC):
         except Exception as error:
             report("reading a request", error)
         return None
+
+
+async def _send_for(claim: layers.Claim, wrapped: Any, args: Arguments, kwargs: Keywords) -> Any:
+    response = await wrapped(*args, **kwargs)
+    if claim.is_open:
+        claim.response = response
+    return response
 
 
 def _is_call_path(method: str, url: str) -> bool:
@@ -111,7 +126,7 @@ def begin_call(url: str, body: object, by_model_client: bool = False) -> Exchang
         parts = urlsplit(url)
         host = parts.hostname or ""
         port = parts.port or providers.DEFAULT_PORTS.get(parts.scheme)
-    except ValueError:  # the library is about to refuse this URL
+    except ours(ValueError):  # the library is about to refuse this URL
         return None
     if not isinstance(body, dict):
         return None
@@ -132,7 +147,7 @@ def begin_call(url: str, body: object, by_model_client: bool = False) -> Exchang
 def _begin_fetch(path: str) -> Exchange | None:
     for wire_format in _formats.all_formats():
         if request := held.unfetched_request(wire_format.fetched_reply_id(path)):
-            return Exchange(Fetch(request), wire_format, request)
+            return Exchange(Fetch(request, start=Start()), wire_format, request)
     return None
 
 
@@ -161,5 +176,5 @@ def snapshot(body: Any) -> object:
     """A copy, because the app may change its messages while the reply arrives."""
     try:
         return marshal.loads(marshal.dumps(body))  # for plain data, this is the quickest deep copy
-    except ValueError:  # it holds other objects, such as enums
+    except ours(ValueError):  # it holds other objects, such as enums
         return body

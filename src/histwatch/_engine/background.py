@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from histwatch import _guard
-from histwatch._copies import copied
-from histwatch._engine.finished_call import FinishedCall
+from histwatch._engine.finished_call import EndedCall, FinishedCall
 from histwatch._process import start_thread
 
 MAX_QUEUED_BYTES = 32 << 20
@@ -30,29 +29,23 @@ _RECORDING = _guard.Guard("recording a call in the background")
 class _Queued:
     """A call whose messages and tools are a copy, so that the app can go on changing its own."""
 
-    call: FinishedCall
-    content: bytes | list[Any]  # the items, the tools and the output schema
+    call: EndedCall
+    content: bytes | list[Any]
     size: int
 
     @classmethod
-    def of(cls, call: FinishedCall) -> "_Queued":
-        request = call.request
-        content = [request.items, request.tools, request.output_schema]
+    def of(cls, call: EndedCall) -> "_Queued":
+        content = call.take_content()
         try:
             packed = marshal.dumps(content)  # for plain data, this is the quickest deep copy
-            queued = cls(call, packed, _CALL_BYTES + len(packed))
-        except ValueError:
-            queued = cls(call, _containers_copied(content), _CALL_BYTES + _text_size(content))
-        call.request = copied(request)
-        call.request.items = call.request.tools = ()
-        call.request.output_schema = None
-        return queued
+        except _guard.ours(ValueError):
+            return cls(call, _containers_copied(content), _CALL_BYTES + _text_size(content))
+        return cls(call, packed, _CALL_BYTES + len(packed))
 
     def restored(self) -> FinishedCall:
         content = marshal.loads(self.content) if isinstance(self.content, bytes) else self.content
-        request = self.call.request
-        request.items, request.tools, request.output_schema = content
-        return self.call
+        self.call.restore_content(content)
+        return self.call.parsed()
 
 
 def _containers_copied(value: Any) -> Any:
@@ -81,7 +74,7 @@ class Background:
         self._recording = threading.RLock()  # held while one call is taken and recorded
         self._has_worker = False
 
-    def add(self, call: FinishedCall) -> None:
+    def add(self, call: EndedCall) -> None:
         """It takes no lock, so a finaliser may call it."""
         queued = _Queued.of(call)
         if self._queue and self._queued_bytes + queued.size > MAX_QUEUED_BYTES:

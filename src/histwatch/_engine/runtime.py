@@ -18,9 +18,9 @@ from opentelemetry.trace import TracerProvider
 
 from histwatch._engine import job_limit
 from histwatch._engine.background import Background
-from histwatch._engine.finished_call import FinishedCall
+from histwatch._engine.finished_call import EndedCall, FinishedCall
 from histwatch._guard import Guard, lost_calls
-from histwatch._model import Request
+from histwatch._model import Api
 from histwatch._process import process, start_thread
 from histwatch._prompt.marks import Marks
 from histwatch._settings import Settings
@@ -155,13 +155,13 @@ class Runtime:
             self.sinks = sinks
             self._is_loaded = True
 
-    def _prepare(self, request: Request) -> None:
+    def _prepare(self, model: str, api: Api) -> None:
         """This waits for the first call, because the app may fork or set its providers before that."""
         with _PREPARING, self._loading:
             self._load()
             from histwatch._tokens.counter import counter_for
 
-            counter_for(request.model, request.api, self.settings.tokenizer)  # starts to load its vocabulary
+            counter_for(model, api, self.settings.tokenizer)  # starts to load its vocabulary
             if self._outputs:
                 self._outputs.prepare()
             self._is_prepared = True
@@ -257,18 +257,18 @@ class Runtime:
 
     # One call
 
-    def expect(self, request: Request) -> None:
+    def expect(self, model: str, api: Api) -> None:
         """A call has begun. Get ready for it while the model answers."""
         process.notice_fork()
         if self._has_begun:
             return
         self._has_begun = True
         process.at_exit(_at_exit)
-        prepare = functools.partial(self._prepare, request)
+        prepare = functools.partial(self._prepare, model, api)
         if not (self._records_in_background() and start_thread(prepare)):
             prepare()
 
-    def record(self, call: FinishedCall) -> None:
+    def record(self, call: EndedCall) -> None:
         """Analyse a call, and send its record to the sinks and listeners. A finaliser may call this."""
         self._calls += 1
         if self._records_in_background():
@@ -276,7 +276,7 @@ class Runtime:
             return
         if self._background.is_busy:  # the app has just set a provider, and earlier calls must come first
             self._background.drain(FLUSH_SECONDS)
-        self._record_now(call)
+        self._record_now(call.parsed())
         if self._has_flushed_at_exit and self._outputs:  # a later exit hook of the app's has called a model
             self._send_last(self._outputs.flush_own_exporters, is_job=False)
 
@@ -290,7 +290,7 @@ class Runtime:
 
     def _record_now(self, call: FinishedCall) -> None:
         if not (self._is_prepared or self._analysing):  # `_loading` is never taken under `_lock`
-            self._prepare(call.request)
+            self._prepare(call.request.model, call.request.api)
         if _is_on_event_loop():
             with time_limit.counting_for(_COUNTING_SECONDS):
                 analysed = self._analyse(call)

@@ -5,6 +5,10 @@ import struct
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
+import msgspec
+
+from histwatch._guard import ours
+
 MAX_BYTES = 32 * 1024 * 1024  # of one event or one whole reply; a generated image takes a few million
 
 
@@ -20,8 +24,12 @@ class Framing(Protocol):
 def decoded(data: bytes | bytearray) -> Any:
     """JSON as plain data, or None."""
     try:
+        return msgspec.json.decode(data)
+    except ours(msgspec.DecodeError, ValueError, RecursionError):
+        pass
+    try:  # Python's own parser also takes NaN and half of a surrogate pair, as the clients do
         return json.loads(data.decode(errors="replace"))
-    except (ValueError, RecursionError):
+    except ours(ValueError, RecursionError):
         return None
 
 

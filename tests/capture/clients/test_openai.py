@@ -9,6 +9,7 @@ import pydantic
 import pytest
 from hypothesis import HealthCheck, given, settings
 
+import histwatch
 from histwatch._formats import chat
 from support import transport
 from support.bodies import damaged
@@ -223,3 +224,26 @@ def test_no_damaged_request_or_reply_raises_into_the_app(stream, provider, calls
         assert calls.only.record.parts.total == calls.only.record.input_tokens
 
     check()
+
+
+@pytest.mark.parametrize("disable", [[], ["httpx", "httpx2"]])
+def test_a_queued_call_is_read_as_it_was_although_the_app_changes_everything(disable, provider, watch):
+    telemetry = watch(background=True, tokenizer="estimate", disable=disable)
+    messages = [{"role": "user", "content": "Which gate?"}]
+    completion = provider.client().chat.completions.create(
+        model="gpt-4o", messages=[], extra_body={"messages": messages}
+    )
+    messages[0]["role"] = "system"
+    messages.append({"role": "user", "content": "And when?"})
+    completion.usage.prompt_tokens = 1
+    histwatch.flush()
+    (call,) = telemetry.calls
+    assert (call["message.count"], call["turn.index"], call["tokens.input"]) == (1, 1, 41)
+
+
+def test_a_client_that_gets_another_base_url_has_its_new_server(provider, calls):
+    client = provider.client()
+    for host in ("first.invalid", "second.invalid"):
+        client.base_url = f"http://{host}/v1"
+        client.chat.completions.create(model="gpt-4o", messages=[{"role": "user", "content": "Which gate?"}])
+    assert [call.request.server for call in calls] == [("first.invalid", 80), ("second.invalid", 80)]

@@ -53,7 +53,7 @@ def _may_be_call(args: Arguments, kwargs: Keywords) -> bool:
 def _begin(client: Any, args: Arguments, kwargs: Keywords) -> Exchange | None:
     with _READING:
         is_bedrock = client.meta.service_model.service_name == "bedrock-runtime"
-        if not is_bedrock or layers.is_claimed() or _runtime.active() is None:
+        if not is_bedrock or layers.open_claim() or _runtime.active() is None:
             return None
         operation = argument(args, kwargs, 0, "operation_name")
         params = argument(args, kwargs, 1, "api_params")

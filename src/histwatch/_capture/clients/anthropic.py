@@ -13,11 +13,11 @@ _MODULE = "anthropic._base_client"  # the cloud clients share only this base wit
 
 
 class _Endpoints(Endpoints):
-    def scope_of(self, client: Any) -> Scope:
+    def scope_of(self, client: Any) -> Scope | None:
         options = fields(getattr(client, "_open_telemetry", None))
         if conversation_id := _scope.id_text(options.get("conversation_id")):
             return framework_scope(None, conversation_id)
-        return super().scope_of(client)
+        return None
 
     def may_rewrite(self, client: Any) -> bool:
         return bool(getattr(client, "middleware", None))

@@ -12,7 +12,7 @@ from histwatch._capture.patching import Arguments, Integration, Keywords, Patch
 from histwatch._capture.scoping import framework_scope, optional_argument
 from histwatch._formats import Events, langchain
 from histwatch._formats.values import fields
-from histwatch._guard import Guard
+from histwatch._guard import Guard, ours
 from histwatch._model import Request, Scope
 
 _MODULE = "langchain_core.language_models.chat_models"
@@ -33,7 +33,7 @@ def _begin(model: Any, args: Arguments, kwargs: Keywords, stream: bool = False) 
 def _with_messages(model: Any, given: Any, request: Request) -> Request | None:
     try:
         messages = model._convert_input(given).to_messages()
-    except Exception:  # LangChain rejected this input too, so it called no model
+    except ours(Exception):  # LangChain rejected this input too, so it called no model
         return None
     return dataclasses.replace(request, items=[langchain.to_chat_item(message) for message in messages])
 

@@ -27,7 +27,7 @@ async def _watch_async(wrapped: Any, _: Any, args: Arguments, kwargs: Keywords) 
 
 def _begin(args: Arguments, kwargs: Keywords) -> Exchange | None:
     with _READING:
-        if layers.is_claimed() or _runtime.active() is None:
+        if layers.open_claim() or _runtime.active() is None:
             return None
         if sys.modules["litellm"].cache is not None:
             return None  # a reply from the cache would look like a call
