@@ -1,22 +1,57 @@
 """Hashes that are the same in every process, so that text can be recognised without being kept.
 
 Python's own `hash()` differs from process to process. Never keep its result in a conversation or a profile.
+Every hash has 63 bits, so that it fits any signed 64-bit field.
 """
+
+import os
+from collections.abc import Iterable
+from typing import Any
 
 import msgspec
 from xxhash import xxh3_64_intdigest
 
-_pack = msgspec.msgpack.Encoder().encode
+_NESTED = frozenset((list, dict))
+
+pack = msgspec.msgpack.Encoder(enc_hook=repr).encode
+CANNOT_PACK = (UnicodeEncodeError, OverflowError, RecursionError)  # a lone surrogate, a huge number, a loop
 
 
-def text_hash(text: str) -> int:
-    """63 bits, so that it fits any signed 64-bit field."""
-    return xxh3_64_intdigest(text.encode("utf-8", "surrogatepass")) >> 1
+def text_hash(text: str, seed: int = 0) -> int:
+    return xxh3_64_intdigest(text.encode("utf-8", "surrogatepass"), seed) >> 1
+
+
+def text_hashes(texts: Iterable[str]) -> list[int]:
+    return [xxh3_64_intdigest(text.encode("utf-8", "surrogatepass")) >> 1 for text in texts]
 
 
 def value_hash(value: object) -> int:
     """Of text, numbers and None, and of tuples, lists and dicts of them."""
     try:
-        return xxh3_64_intdigest(_pack(value)) >> 1
-    except (UnicodeEncodeError, OverflowError):  # msgpack has no lone surrogates and no huge numbers
+        return xxh3_64_intdigest(pack(value)) >> 1
+    except CANNOT_PACK:
         return text_hash(repr(value))
+
+
+def fingerprint(item: object) -> int:
+    """Equal for two items of a request that the model reads alike, if their keys are in the same order."""
+    try:
+        return value_hash(_as_read(item) if type(item) in _NESTED else item)
+    except RecursionError:  # It contains itself, and equals nothing.
+        return value_hash(os.urandom(8))
+
+
+def _as_read(nested: Any) -> object:
+    # Apps move a cache marker to the newest message on every call, and wrap text in a block to carry the
+    # marker. Neither changes what the model reads.
+    if type(nested) is list:
+        if len(nested) == 1 and type(nested[0]) is dict:
+            return _as_read(nested[0])
+        values = nested
+    elif nested.get("type") == "text" and type(text := nested.get("text")) is str:
+        return text
+    elif "cache_control" in nested:
+        values = [value for key, value in nested.items() if key != "cache_control"]
+    else:
+        values = nested.values()
+    return [_as_read(value) if type(value) in _NESTED else value for value in values]

@@ -18,7 +18,8 @@ Server = tuple[str, int | None]  # host and port
 
 # Who holds the history. "resent": the request carries all of it. "chained": the provider holds it, and the
 # request carries what is new. "opaque": as chained, but what is new cannot be counted, such as live audio.
-HistoryKind = Literal["resent", "chained", "opaque"]
+# "unknown": the call is from a log that has only its totals.
+HistoryKind = Literal["resent", "chained", "opaque", "unknown"]
 
 # What a provider did to a history. "compacted": it wrote a summary in the place of older messages.
 # "cleared": it emptied old tool results or reasoning. "truncated": it dropped the oldest messages.

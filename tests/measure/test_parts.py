@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from histwatch._measure.size.parts import reconciled
+from histwatch._measure.parts import reconciled
 from histwatch._record import Parts
 from support.dialogue import (
     SYSTEM,

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from histwatch._measure.growth import is_partial, replay
+from histwatch._measure.replay import is_partial, replay
 from support.changed import replace
 from support.dialogue import SYSTEM, Chat, Worker, summarising, system, window, words
 

@@ -1,7 +1,7 @@
 import pytest
 
 from histwatch._findings import evidence_of
-from histwatch._measure.size import room_left_of
+from histwatch._measure.room import room_left_of
 from support.dialogue import Worker, user
 
 

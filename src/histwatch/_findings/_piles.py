@@ -8,7 +8,6 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from histwatch._follow.snapshot import MessageSnapshot, count_runs
 from histwatch._prompt.message import (
     CONTEXT,
     REPLY,
@@ -21,6 +20,7 @@ from histwatch._prompt.message import (
 )
 from histwatch._prompt.prompt import Prompt
 from histwatch._prompt.repeated_block import heading_of
+from histwatch._state.snapshot import MessageSnapshot, count_runs
 
 MIN_APP_COPIES = 3
 MIN_OTHER_COPIES = 4  # people do repeat themselves, and an agent may read a file again

@@ -4,12 +4,12 @@ from bisect import bisect_right
 from collections.abc import Sequence
 
 from histwatch._findings._kind import Evidence, FindingKind, Values
-from histwatch._follow.snapshot import MessageSnapshot
+from histwatch._measure.blocks import number_of
 from histwatch._measure.main_call import MainCall
-from histwatch._measure.size.largest import number_of
 from histwatch._model import Message
 from histwatch._prompt.message import RESULT
 from histwatch._prompt.tool_pairs import Called, Pairs, pair_calls
+from histwatch._state.snapshot import MessageSnapshot
 
 _HOLD_BACK = "While a tool runs, hold new messages back. Add them after its result."
 

@@ -3,9 +3,9 @@
 from msgspec import Struct
 
 from histwatch._findings._kind import Evidence, FindingKind, Values
-from histwatch._follow.last_call import LastCall
+from histwatch._measure.blocks import number_of
 from histwatch._measure.main_call import MainCall
-from histwatch._measure.size.largest import number_of
+from histwatch._state.conversation import LastCall
 
 MIN_CACHED_TOKENS = 1_024  # providers cache no shorter start of a prompt
 _MIN_CALLS = 3

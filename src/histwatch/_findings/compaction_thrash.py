@@ -1,8 +1,8 @@
 """The app summarises on every turn, so it pays for a summary and loses the cache each time."""
 
 from histwatch._findings._kind import Evidence, FindingKind
-from histwatch._follow.last_call import LastCall
 from histwatch._measure.main_call import MainCall
+from histwatch._state.conversation import LastCall
 
 _MIN_SUMMARIES = 4
 _SOON_CALLS = 4  # a tool loop of this many calls can need a new summary in the same turn

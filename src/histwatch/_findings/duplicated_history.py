@@ -12,13 +12,13 @@ from histwatch._follow.duplicates import (
     doubled_tool_work,
     may_have_copies,
 )
-from histwatch._follow.last_call import LastCall
-from histwatch._follow.quotes import is_held, phrases_in_system_prompt
-from histwatch._follow.snapshot import MessageSnapshot, count_runs, dialogue_of
+from histwatch._measure.blocks import number_of
 from histwatch._measure.main_call import MainCall
-from histwatch._measure.size.largest import number_of
 from histwatch._prompt.message import DIALOGUE, REPLY, USER, ParsedMessage, english_length, is_call_id
+from histwatch._prompt.phrases import is_held, phrases_in_system_prompt
 from histwatch._prompt.prompt import Prompt
+from histwatch._state.conversation import LastCall
+from histwatch._state.snapshot import MessageSnapshot, count_runs, dialogue_of
 
 _MIN_ECHOED_TURNS = 3  # one is a double click
 _MIN_ECHO_CHARS = 16  # people do say "no no" and "好的好的"

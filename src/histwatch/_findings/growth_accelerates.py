@@ -1,7 +1,7 @@
 """Each call adds more than the last, as when the history is written into itself."""
 
 from histwatch._findings._kind import Evidence, FindingKind, Values
-from histwatch._measure.growth.acceleration import acceleration_of
+from histwatch._measure.acceleration import acceleration_of
 from histwatch._measure.main_call import MainCall
 
 

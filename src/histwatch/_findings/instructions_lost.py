@@ -4,8 +4,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from histwatch._findings._kind import Evidence, FindingKind, Values
-from histwatch._follow.last_call import LastCall
 from histwatch._measure.main_call import MainCall
+from histwatch._state.conversation import LastCall
 
 _MIN_TOKENS = 8  # a system message of memory alone leaves a few tokens of framing in `system`
 _MAX_SHARE_LEFT = 0.5

@@ -6,10 +6,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from histwatch._findings._kind import Evidence, FindingKind, Values
-from histwatch._follow.last_call import LastCall
+from histwatch._measure.blocks import block_at, number_of
 from histwatch._measure.main_call import MainCall
-from histwatch._measure.size.largest import block_at, number_of
 from histwatch._prompt.message import REPLY, RESULT, USER
+from histwatch._state.conversation import LastCall
 
 _MIN_TOKENS = 2_000
 _TIMES_USUAL = 10

@@ -3,7 +3,7 @@
 from histwatch._findings._kind import Evidence, FindingKind, Values
 from histwatch._findings._wording import with_advice
 from histwatch._measure.main_call import MainCall
-from histwatch._measure.size.room import Room
+from histwatch._measure.room import Room
 from histwatch._record import CallRecord
 
 _TAKEN = "{tokens:,} input tokens< and {reserved:,} reserved for output>"

@@ -14,13 +14,13 @@ from histwatch._findings._piles import (
     piles_in,
     title_of,
 )
-from histwatch._follow.last_call import LastCall
 from histwatch._hashing import text_hash, value_hash
+from histwatch._measure.blocks import number_of
 from histwatch._measure.main_call import MainCall
-from histwatch._measure.size.largest import number_of
 from histwatch._prompt.message import CONTEXT, RESULT, SYSTEM, USER
 from histwatch._prompt.prompt import Prompt
 from histwatch._prompt.repeated_block import is_heading
+from histwatch._state.conversation import LastCall
 
 _CHECKED_MESSAGES = 8  # of those that the call added
 _RECENT_MESSAGES = 64  # in which earlier copies must be

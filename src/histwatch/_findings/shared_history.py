@@ -1,8 +1,8 @@
 """One history serves several conversations, so the model shows one person what another said."""
 
 from histwatch._findings._kind import Evidence, FindingKind, Values
+from histwatch._measure.blocks import number_of
 from histwatch._measure.main_call import MainCall
-from histwatch._measure.size.largest import number_of
 
 
 class SharedHistory(FindingKind[None]):

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from histwatch._findings._kind import Evidence, FindingKind
 from histwatch._measure.main_call import MainCall
-from histwatch._measure.size.usage import can_show_truncation
+from histwatch._measure.usage import can_show_truncation
 
 _STUCK_CALLS = 3
 _MIN_GROWTH_TOKENS = 150

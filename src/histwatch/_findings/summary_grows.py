@@ -3,9 +3,9 @@
 from msgspec import Struct
 
 from histwatch._findings._kind import Evidence, FindingKind, Values
-from histwatch._follow.last_call import LastCall
 from histwatch._measure.main_call import MainCall
 from histwatch._prompt.message import REPLY
+from histwatch._state.conversation import LastCall
 
 _MIN_RISES = 3
 _MIN_RISE_TOKENS = 50

@@ -3,9 +3,9 @@
 from itertools import zip_longest
 
 from histwatch._findings._kind import Evidence, FindingKind, Values
-from histwatch._follow.last_call import LastCall
 from histwatch._measure.main_call import MainCall
 from histwatch._prompt.message import REPLY, RESULT, USER
+from histwatch._state.conversation import LastCall
 
 # Text this short is a stock sentence or an error, if it stands for this much.
 _MAX_STOCK_TOKENS = 32

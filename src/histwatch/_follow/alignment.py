@@ -2,48 +2,48 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from histwatch._follow.snapshot import MessageSnapshot
-from histwatch._follow.stored_reply import ReplySnapshot
+from msgspec import Struct
+
 from histwatch._prompt.message import RESULT, USER
+from histwatch._prompt.reply import ReplySnapshot
+from histwatch._state.snapshot import Messages
 
 _MAX_COMPARED = 16  # a longer match decides nothing more
 _MAX_PLACES = 8  # tried for each key, so that a dialogue of equal messages takes linear time
 _MAX_UNSTORED = 2  # messages at the end of a prompt that last one call
 
 
-@dataclass(slots=True)
-class Alignment:
+class Alignment(Struct):
     """The `length` keys before `old_end` equal those before `new_end`.
 
     `old_end` counts through the messages of `old`, and then through the keys of their reply.
     """
 
-    old: Sequence[MessageSnapshot]  # the earlier dialogue, without last messages that the app did not store
+    old: Messages  # the earlier dialogue, without last messages that the app did not store
     old_end: int
     new_end: int
     length: int
 
 
 def align(
-    old: Sequence[MessageSnapshot], reply: ReplySnapshot, new_keys: Sequence[int], first_turn: bool
+    old: Messages, reply: ReplySnapshot, new_keys: Sequence[int], may_be_asked_again: bool
 ) -> Alignment | None:
     """The latest place in the earlier dialogue and its reply that the new dialogue also has."""
-    alignment = _align_whole(old, reply, new_keys, first_turn)
+    alignment = _align_whole(old, reply, new_keys, may_be_asked_again)
     if alignment and alignment.length > 1:
         return alignment
-    return _align_without_last_messages(old, reply, new_keys, first_turn) or alignment
+    return _align_without_last_messages(old, reply, new_keys, may_be_asked_again) or alignment
 
 
 def _align_without_last_messages(
-    old: Sequence[MessageSnapshot], reply: ReplySnapshot, new_keys: Sequence[int], first_turn: bool
+    old: Messages, reply: ReplySnapshot, new_keys: Sequence[int], may_be_asked_again: bool
 ) -> Alignment | None:
     """Some apps end each prompt with a reminder or the start of a reply, and never store it."""
     for end in reversed(range(max(len(old) - _MAX_UNSTORED, 1), len(old))):
         if old[end].kind == RESULT:
             break
-        alignment = _align_whole(old[:end], reply, new_keys, first_turn)
+        alignment = _align_whole(old[:end], reply, new_keys, may_be_asked_again)
         if alignment is None or alignment.old_end < end:
             continue
         new_starts_there = alignment.old_end == end and alignment.new_end == 1
@@ -53,7 +53,7 @@ def _align_without_last_messages(
 
 
 def _align_whole(
-    old: Sequence[MessageSnapshot], reply: ReplySnapshot, new_keys: Sequence[int], first_turn: bool
+    old: Messages, reply: ReplySnapshot, new_keys: Sequence[int], may_be_asked_again: bool
 ) -> Alignment | None:
     old_keys = [*[message.key for message in old], *reply.keys]
     places: dict[int, list[int]] = {}
@@ -68,7 +68,7 @@ def _align_whole(
         best = _longest_match(old, old_keys, index, new_keys, places[key])
         if best.length > 1:
             return best
-        if _is_enough_alone(index, old, reply, first_turn):
+        if _is_enough_alone(index, old, may_be_asked_again):
             occurrences = occurrences or Counter(old_keys)
             if occurrences[key] == 1 or best.new_end == 1:
                 return best
@@ -76,7 +76,7 @@ def _align_whole(
 
 
 def _longest_match(
-    old: Sequence[MessageSnapshot],
+    old: Messages,
     old_keys: list[int],
     index: int,
     new_keys: Sequence[int],
@@ -96,13 +96,10 @@ def _longest_match(
     return best
 
 
-def _is_enough_alone(
-    index: int, old: Sequence[MessageSnapshot], reply: ReplySnapshot, first_turn: bool
-) -> bool:
+def _is_enough_alone(index: int, old: Messages, may_be_asked_again: bool) -> bool:
     """Whether one equal message shows the place. A user's message seldom does: people often say "yes"."""
     if index >= len(old) or old[index].kind != USER:
         return True
     if index < len(old) - 1:
         return False
-    # The last question again is a retry, unless it was answered in an app that sends no history.
-    return first_turn or reply.calls_tools or not reply.keys
+    return may_be_asked_again

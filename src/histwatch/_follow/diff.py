@@ -1,35 +1,37 @@
 """What changed in a prompt's messages since the snapshot of the last call."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import takewhile
 
+from msgspec import Struct
+
 from histwatch._follow.alignment import Alignment, align
-from histwatch._follow.snapshot import (
+from histwatch._follow.retries import is_retry, may_be_asked_again
+from histwatch._follow.summaries import mark_summaries
+from histwatch._prompt.message import DIALOGUE, RESULT, USER
+from histwatch._prompt.prompt import Prompt
+from histwatch._prompt.reply import ReplySnapshot, as_stored
+from histwatch._state.conversation import LastCall, SideReply
+from histwatch._state.snapshot import (
     EMPTY,
+    Messages,
     MessageSnapshot,
     Snapshot,
     count_runs,
     dialogue_of,
     snapshot_message,
 )
-from histwatch._follow.stored_reply import ReplySnapshot, as_stored
-from histwatch._follow.summaries import SideReply, mark_summaries
-from histwatch._prompt.message import DIALOGUE, RESULT, USER
-from histwatch._prompt.prompt import Prompt
 
 _BLOCK_DISTANCE = 4  # a block that moves is among a prompt's last messages
 
-Messages = Sequence[MessageSnapshot]
 
-
-@dataclass(slots=True)
-class Diff:
+class Diff(Struct):
     added: Messages  # the end of the new prompt, from the place where it goes on
     whole: Messages | None = None  # all of the new prompt's messages; None if it only appends
     related: bool = True  # the two prompts share some dialogue
     holds_reply: bool = False  # the reply to the last call has come back
 
+    is_retry: bool = False
     rewound: bool = False  # it goes on from before the last prompt's end, as after an edit
     turns_undone: int = 0
     rewrote_end: bool = False  # the last prompt ended with something that was not stored as it was sent
@@ -46,28 +48,50 @@ class Diff:
     uncached_tokens: int = 0  # sent before, and now after an edit
 
 
-def take_diff(
-    snapshot: Snapshot,
-    reply: ReplySnapshot,
-    prompt: Prompt,
-    first_turn: bool,
-    side_replies: Sequence[SideReply] = (),
-    summary_in_system_prompt: bool = False,
+def diff_from(
+    last: LastCall, prompt: Prompt, side_replies: Sequence[SideReply], summary_in_system_prompt: bool
 ) -> tuple[Snapshot, Diff]:
-    """The prompt's own snapshot, and how the prompt differs from an earlier snapshot and its reply."""
-    if _only_appends(snapshot, reply, prompt, first_turn):
-        added = [snapshot_message(prompt, position) for position in range(snapshot.length, len(prompt.items))]
-        if side_replies and not snapshot.length:
-            mark_summaries(added, prompt, (), side_replies)
-        return snapshot.extended(added, prompt), Diff(added, holds_reply=_holds(reply, added, prompt))
+    """The prompt's own snapshot, and how the prompt differs from the last call and its reply."""
+    earlier = last.snapshot
+    if not earlier.length:
+        snapshot, diff = first_diff(prompt, side_replies)
+        diff.holds_reply = _holds(last.reply, diff.added, prompt)
+        diff.is_retry = not prompt.items
+        return snapshot, diff
+    same_counter = earlier.counter == prompt.counter.name  # or every message must be counted again
+    if same_counter and len(prompt.items) > earlier.length and earlier.is_start_of(prompt):
+        added = _snapshot_from(earlier.length, prompt)
+        return earlier.extended(added, prompt), Diff(added, holds_reply=_holds(last.reply, added, prompt))
+    if same_counter and is_retry(last, prompt):
+        return earlier, Diff((), is_retry=True)
 
-    old = snapshot.messages()
-    same_counter = snapshot.counter is prompt.counter
+    old = earlier.messages()
     new = _snapshot_all(prompt, reusable=old if same_counter else ())
     if side_replies:
         mark_summaries(new, prompt, {message.fingerprint for message in old}, side_replies)
-    reply = as_stored(reply, prompt.dialogue_newest_first())
-    return EMPTY.extended(new, prompt), _compare(old, reply, new, first_turn, summary_in_system_prompt)
+    reply = as_stored(last.reply, prompt.dialogue_newest_first())
+    diff = _compare(old, reply, new, may_be_asked_again(last), summary_in_system_prompt)
+    return EMPTY.extended(new, prompt), diff
+
+
+def first_diff(prompt: Prompt, side_replies: Sequence[SideReply]) -> tuple[Snapshot, Diff]:
+    messages = _snapshot_from(0, prompt)
+    if side_replies:
+        mark_summaries(messages, prompt, (), side_replies)
+    return EMPTY.extended(messages, prompt), Diff(messages)
+
+
+def whole_prompt(earlier: Snapshot, prompt: Prompt) -> tuple[Snapshot, Diff]:
+    """For a prompt that stands by itself. `earlier` only saves counting the same messages again."""
+    if earlier.counter != prompt.counter.name or not earlier.is_start_of(prompt):
+        earlier = EMPTY
+    added = _snapshot_from(earlier.length, prompt)
+    snapshot = earlier.extended(added, prompt)
+    return snapshot, Diff(added, whole=snapshot.messages() if earlier.length else added)
+
+
+def _snapshot_from(start: int, prompt: Prompt) -> list[MessageSnapshot]:
+    return [snapshot_message(prompt, position) for position in range(start, len(prompt.items))]
 
 
 def _holds(reply: ReplySnapshot, added: Messages, prompt: Prompt) -> bool:
@@ -75,15 +99,6 @@ def _holds(reply: ReplySnapshot, added: Messages, prompt: Prompt) -> bool:
     if not reply.keys or reply.keys[-1] in keys:
         return bool(reply.keys)
     return as_stored(reply, prompt.dialogue_newest_first()).keys[-1] in keys
-
-
-def _only_appends(snapshot: Snapshot, reply: ReplySnapshot, prompt: Prompt, first_turn: bool) -> bool:
-    if snapshot.length and snapshot.counter is not prompt.counter:
-        return False  # every message must be counted again
-    is_lone_message = len(prompt.items) == snapshot.length == 1
-    if is_lone_message and reply.keys and not first_turn:
-        return False  # the app sends no history, and the user has said the same again
-    return snapshot.is_start_of(prompt)
 
 
 def _snapshot_all(prompt: Prompt, reusable: Messages) -> list[MessageSnapshot]:
@@ -96,14 +111,14 @@ def _snapshot_all(prompt: Prompt, reusable: Messages) -> list[MessageSnapshot]:
 
 
 def _compare(
-    old: Messages, reply: ReplySnapshot, new: Messages, first_turn: bool, summary_in_system_prompt: bool
+    old: Messages, reply: ReplySnapshot, new: Messages, same_turn: bool, summary_in_system_prompt: bool
 ) -> Diff:
     sent_before = {message.fingerprint for message in old}
     new_summary = any(m.counts.summary and m.fingerprint not in sent_before for m in new)
     old_dialogue = dialogue_of(old)
     new_dialogue = dialogue_of(new)
 
-    alignment = align(old_dialogue, reply, [message.key for message in new_dialogue], first_turn)
+    alignment = align(old_dialogue, reply, [message.key for message in new_dialogue], same_turn)
     stored = alignment.old if alignment else old_dialogue
     old_length = len(stored) + len(reply.keys)
     if alignment is None or _is_stock_phrase(alignment, new_summary):

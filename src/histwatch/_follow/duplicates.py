@@ -1,25 +1,24 @@
 """Turns and messages that are in a prompt more than once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from histwatch._follow.snapshot import MessageSnapshot, Snapshot, count_runs
+from msgspec import Struct
+
+from histwatch._hashing import text_hash
 from histwatch._prompt.message import DIALOGUE, REPLY, RESULT, USER
+from histwatch._state.snapshot import Messages, Snapshot, count_runs
 
 _MIN_EXCHANGE_TOKENS = 30  # in a question and its answer; "yes" and "OK" may come again with no fault
 _MIN_DOUBLED_QUESTIONS = 3  # one is a double click
 _MIN_DOUBLED_REPLIES = 2
 _MIN_SHARE_OF_TURNS = 0.25
 _MAX_OPENING_MESSAGES = 16
-_NO_WORDS = {kind: hash((kind, "")) for kind in (USER, REPLY)}  # the key of a message with no text
-
-Messages = Sequence[MessageSnapshot]
+_NO_WORDS = {kind: text_hash("", kind) for kind in (USER, REPLY)}  # the key of a message with no text
 
 
-@dataclass(slots=True)
-class Copies:
+class Copies(Struct):
     of: Literal["turn", "message", "user message", "model message", "tool result", "tool message"]
     count: int
     tokens: int

@@ -1,53 +1,59 @@
 """What a prompt shows about the calls before it: whose reply came back as history, and whose did not."""
 
 from collections.abc import Set
-from dataclasses import replace
 
-from histwatch._follow.callers import Caller, Callers
+from msgspec.structs import replace
+
+from histwatch._follow import callers, side_calls
 from histwatch._follow.diff import Diff
-from histwatch._follow.last_call import LastCall
-from histwatch._follow.quotes import is_held
-from histwatch._follow.snapshot import count_runs
-from histwatch._follow.store import Conversation
-from histwatch._follow.stored_reply import NO_REPLY, ReplySnapshot, as_stored, is_in
-from histwatch._follow.summaries import SideReply, opening_phrases
+from histwatch._follow.summaries import opening_phrases
+from histwatch._hashing import text_hash
 from histwatch._prompt.message import CONTEXT, REPLY, USER
+from histwatch._prompt.phrases import is_held
 from histwatch._prompt.prompt import Prompt
+from histwatch._prompt.reply import NO_REPLY, ReplySnapshot, as_stored, is_in
+from histwatch._state.conversation import Conversation, LastCall, SideReply
+from histwatch._state.profile import Profile, Profiles
+from histwatch._state.snapshot import count_runs
 
 _MIN_APP_QUESTION_TOKENS = 12  # users repeat shorter questions themselves
 _MIN_SUMMARISED_REPLIES = 2
 _RECENT = 8  # messages
 
 
-def take_back_last_call(conversation: Conversation, prompt: Prompt, caller: Caller, callers: Callers) -> None:
+def take_back_last_call(
+    conversation: Conversation, prompt: Prompt, caller: Profile, profiles: Profiles
+) -> None:
     """If the prompt shows that the last call was a side call, go back to the main call before it."""
     last = conversation.last
     if last is None or not last.reply.keys:
         return
-    earlier = _call_before_side_call(last, conversation.before_last, prompt, caller)
+    earlier = _call_before_side_call(last, conversation.before_last, prompt, caller, profiles)
     if earlier is None:
         return
-    if last.caller is not caller:
-        last.caller.times_ignored += 1
+    if last.caller != caller.name:
+        profiles[last.caller].times_ignored += 1
     kept = {parsed.key for parsed in prompt.dialogue_newest_first()}
     kept.difference_update(last.reply.keys)  # if the reply is there, it is a summary
-    _note_discarded_question(conversation, last, kept, callers)
+    _note_discarded_question(conversation, last, kept, profiles)
     conversation.last = earlier
     conversation.before_last = None
-    conversation.add_side_reply(SideReply(last.caller, next(iter(last.snapshot.last_keys(1)), 0), last.reply))
+    question = next(iter(last.snapshot.last_keys(1)), 0)
+    side_calls.note_reply(conversation, SideReply(last.caller, question, last.reply))
 
 
 def _call_before_side_call(
-    last: LastCall, earlier: LastCall | None, prompt: Prompt, caller: Caller
+    last: LastCall, earlier: LastCall | None, prompt: Prompt, caller: Profile, profiles: Profiles
 ) -> LastCall | None:
     """None if the last call still seems to be a main call."""
-    if prompt.request.history != "resent":
-        is_skipped = last.caller is not caller and not names_reply_of(last, prompt)
-        return earlier if is_skipped and not last.caller.answers else None
-    if (caller is last.caller and last.snapshot.is_start_of(prompt)) or _is_history(last.reply, prompt):
+    last_caller = profiles[last.caller]
+    if prompt.provider_holds_history:
+        is_skipped = last.caller != caller.name and not names_reply_of(last, prompt)
+        return earlier if is_skipped and not last_caller.answers else None
+    if (caller.name == last.caller and last.snapshot.is_start_of(prompt)) or _is_history(last.reply, prompt):
         return None
-    is_the_chat = caller.answers or caller.instructions == (earlier or last).caller.instructions
-    if is_the_chat and _came_back_as_a_summary(last, prompt):
+    is_the_chat = caller.answers or caller.instructions == profiles[(earlier or last).caller].instructions
+    if is_the_chat and _came_back_as_a_summary(last, last_caller, prompt):
         return earlier or _without_question(last)
     return earlier if earlier and _goes_on_from(earlier, last, prompt, caller) else None
 
@@ -55,7 +61,7 @@ def _call_before_side_call(
 def names_reply_of(last: LastCall, prompt: Prompt) -> bool:
     """Whether a chained request goes on from this call."""
     previous = prompt.request.previous_response_id
-    return not previous or hash(previous) == last.reply.id_hash
+    return not previous or text_hash(previous) == last.reply.id_hash
 
 
 def _is_history(reply: ReplySnapshot, prompt: Prompt) -> bool:
@@ -64,7 +70,7 @@ def _is_history(reply: ReplySnapshot, prompt: Prompt) -> bool:
     return is_in(stored, prompt.dialogue_newest_first(), after_dialogue=True)
 
 
-def _came_back_as_a_summary(last: LastCall, prompt: Prompt) -> bool:
+def _came_back_as_a_summary(last: LastCall, last_caller: Profile, prompt: Prompt) -> bool:
     """It was given a long chat, and its reply opens the next prompt without the question that it answered."""
     if not last.reply.phrases or not last.question or count_runs(REPLY, last.snapshot.last(_RECENT)) == 0:
         return False
@@ -74,7 +80,7 @@ def _came_back_as_a_summary(last: LastCall, prompt: Prompt) -> bool:
     messages = last.snapshot.messages()
     if messages[-1].kind != USER:
         return False
-    if not last.caller.answers:
+    if not last_caller.answers:
         return True
     # A window may keep only the last reply. Then the prompt before was as short, or began like this one.
     return count_runs(REPLY, messages) >= _MIN_SUMMARISED_REPLIES and not last.trend.sliding
@@ -93,18 +99,18 @@ def _without_question(last: LastCall) -> LastCall:
     )
 
 
-def _goes_on_from(earlier: LastCall, last: LastCall, prompt: Prompt, caller: Caller) -> bool:
-    if caller is last.caller and caller is not earlier.caller:
+def _goes_on_from(earlier: LastCall, last: LastCall, prompt: Prompt, caller: Profile) -> bool:
+    if caller.name == last.caller and caller.name != earlier.caller:
         return False
     if is_in(as_stored(last.reply, prompt.dialogue_newest_first()), prompt.dialogue_newest_first()):
         return False
     return is_in(as_stored(earlier.reply, prompt.dialogue_newest_first()), prompt.dialogue_newest_first())
 
 
-def returned_side_reply(conversation: Conversation, prompt: Prompt, caller: Caller) -> SideReply | None:
+def returned_side_reply(conversation: Conversation, prompt: Prompt, caller: Profile) -> SideReply | None:
     """What this caller was told in a side call, if it sends that back as history with a new turn."""
-    for side in conversation.side_replies:
-        if side.caller is not caller or prompt.newest_input() is None:
+    for side in conversation.side.replies:
+        if side.caller != caller.name or prompt.newest_input() is None:
             continue
         keys = [parsed.key for parsed in prompt.dialogue_newest_first()]
         stored = as_stored(side.reply, prompt.dialogue_newest_first()).keys[-1]
@@ -114,21 +120,31 @@ def returned_side_reply(conversation: Conversation, prompt: Prompt, caller: Call
 
 
 def learn_from_main_call(
-    conversation: Conversation, before: LastCall, caller: Caller, diff: Diff, callers: Callers
+    conversation: Conversation, before: LastCall, caller: Profile, diff: Diff, profiles: Profiles
 ) -> None:
-    if diff.holds_reply and count_runs(USER, diff.added):
-        before.caller.answers = True
-    if (diff.holds_reply or diff.new_summary) and before.caller.answers:
-        for side_caller in conversation.side_callers:
-            side_caller.times_ignored += side_caller is not caller
-        conversation.side_callers = (caller,) if caller in conversation.side_callers else ()
+    last_caller = caller if before.caller == caller.name else profiles[before.caller]
+    if diff.holds_reply and not last_caller.answers and count_runs(USER, diff.added):
+        last_caller.answers = True
+    if conversation.side.callers and (diff.holds_reply or diff.new_summary) and last_caller.answers:
+        _go_on_without_side_replies(conversation, caller, profiles)
     if diff.turns_undone:
-        before.caller.times_ignored += before.caller is not caller
-        _note_discarded_question(conversation, before, {message.key for message in diff.whole or ()}, callers)
+        if last_caller is not caller:
+            last_caller.times_ignored += 1
+        _note_discarded_question(
+            conversation, before, {message.key for message in diff.whole or ()}, profiles
+        )
+
+
+def _go_on_without_side_replies(conversation: Conversation, caller: Profile, profiles: Profiles) -> None:
+    for name in conversation.side.callers:
+        if name != caller.name:
+            profiles[name].times_ignored += 1
+    own = (caller.name,) if caller.name in conversation.side.callers else ()
+    conversation.side = replace(conversation.side, callers=own)
 
 
 def _note_discarded_question(
-    conversation: Conversation, last: LastCall, kept: Set[int], callers: Callers
+    conversation: Conversation, last: LastCall, kept: Set[int], profiles: Profiles
 ) -> None:
     """Note the last question if it has left the history, and did not stay with its answer."""
     if not last.snapshot.length or not last.reply.keys:
@@ -137,4 +153,4 @@ def _note_discarded_question(
     if question.kind != USER or question.counts.tokens < _MIN_APP_QUESTION_TOKENS:
         return
     if kept.isdisjoint((question.key, *last.reply.keys)):
-        callers.note_discarded(question.key, conversation.id)
+        callers.note_discarded(profiles, question.key, conversation.id)

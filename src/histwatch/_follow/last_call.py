@@ -1,59 +1,51 @@
-"""All that is kept of a conversation from one main call to the next."""
+"""What a main call leaves behind for the next one, so that it can be followed."""
 
-from dataclasses import dataclass
-from typing import Any
+from histwatch._follow import linking, side_calls
+from histwatch._follow.compare import ComparedCall
+from histwatch._follow.turns import Position
+from histwatch._hashing import text_hash
+from histwatch._prompt.message import USER
+from histwatch._state.conversation import Conversation, LastCall, Links, StoredReply
+from histwatch._state.snapshot import count_runs
 
-from histwatch._follow.callers import Caller
-from histwatch._follow.quotes import Exchanges
-from histwatch._follow.snapshot import Snapshot
-from histwatch._follow.stored_reply import ReplySnapshot
-from histwatch._follow.system_diff import SystemSnapshot
-from histwatch._measure.growth.trend import Trend
-from histwatch._measure.size.size import Size
-from histwatch._record import Block
-
-_NO_EXCHANGES = Exchanges()
+_NO_LINKS = Links()
+_STORED_REPLIES = 6  # how far back an edit in a chain can reach
 
 
-@dataclass(slots=True)
-class StoredReply:
-    """A reply that the provider keeps, and that a later request can name."""
-
-    id_hash: int
-    turn: int | None
-
-
-@dataclass(slots=True)
-class Links:
-    """Hashes from the last few calls, oldest first, by which a later request finds its conversation."""
-
-    endings: tuple[int, ...] = ()  # how the last two prompts ended
-    exchanges: Exchanges = _NO_EXCHANGES
-    stored_replies: tuple[StoredReply, ...] = ()
+def call_to_go_back_to(conversation: Conversation, call: ComparedCall) -> LastCall | None:
+    """The last call that is surely a main call, as long as this one may prove to be a side call."""
+    if call.before is None:
+        return conversation.last
+    if conversation.before_last and call.before.caller == call.caller.name and not call.caller.answers:
+        return conversation.before_last
+    return call.before if side_calls.may_prove_to_be_side(call) else None
 
 
-@dataclass(slots=True)
-class LastCall:
-    turn: int | None
-    index: int | None  # among the conversation's main calls, from 1
-    started_ns: int
-    had_tools: bool
-    caller: Caller
-    agent: str | None
-    question: int  # the last phrase of this turn's input; 0 if it has none
-    canned_length: int
-    has_history: bool  # its prompt had an earlier turn, or the provider held one
+def has_history(call: ComparedCall) -> bool:
+    if call.provider_holds_history:
+        return True
+    if call.before and call.diff.related:
+        if call.before.has_history:
+            return True
+        if not count_runs(USER, call.diff.added):
+            return False  # a tool loop adds no turn, and to look for one would parse every message again
+    return call.prompt.has_input_after_a_reply()
 
-    system: SystemSnapshot
-    snapshot: Snapshot
-    reply: ReplySnapshot
-    links: Links
 
-    size: Size
-    largest: tuple[Block, ...]
-    trend: Trend
-    remembered: Any  # by the findings, after this call
+def links_after(call: ComparedCall, position: Position, question: int) -> Links:
+    before = call.before.links if call.before else _NO_LINKS
+    exchanges = before.exchanges
+    if call.said.phrases:
+        exchanges = exchanges.with_one_more(question, call.said.phrases)
 
-    @property
-    def system_digest(self) -> int:
-        return self.system.prompt.digest
+    request = call.prompt.request
+    stored = before.stored_replies
+    if request.previous_response_id:
+        previous = text_hash(request.previous_response_id)
+        if all(reply.id_hash != previous for reply in stored):
+            # Another worker got that reply. A retry or an edit will name it again.
+            stored = (*stored, StoredReply(previous, position.turn and position.turn - position.opens_turn))
+    if request.reply_is_stored and call.said.id_hash:
+        stored = (*stored, StoredReply(call.said.id_hash, position.turn))
+    endings = (*before.endings[-1:], linking.ending_of(call.snapshot))
+    return Links(endings, exchanges, stored[-_STORED_REPLIES:])

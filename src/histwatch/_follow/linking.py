@@ -1,19 +1,19 @@
 """Find the conversation that a request continues, when nobody gives its id."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice
+from typing import Protocol
 
-from histwatch._follow.join_rules import COMPARED_MESSAGES, Strength, match_strength
-from histwatch._follow.last_call import LastCall, Links, StoredReply
-from histwatch._follow.quote_rules import find_by_quotes
-from histwatch._follow.quotes import phrases_of_reply
-from histwatch._follow.snapshot import Snapshot
-from histwatch._follow.store import Conversation, Store
-from histwatch._follow.stored_reply import ReplySnapshot
+from histwatch._follow import common_text, quoting
+from histwatch._follow.joining import COMPARED_MESSAGES, Strength, match_strength
+from histwatch._hashing import text_hash, value_hash
 from histwatch._prompt.message import REPLY, ParsedMessage
+from histwatch._prompt.phrases import phrases_of_reply
 from histwatch._prompt.prompt import Prompt
+from histwatch._state.conversation import Conversation, Key
+from histwatch._state.profile import Profiles
+from histwatch._state.snapshot import Snapshot
 
-_LINKED_CALLS = 6  # how far back an edit in a chain can reach
 _ENDING_KEYS = 3  # the messages that make a prompt's ending
 _MAX_LOOKBACK = 96  # messages that other workers may have served since this one saw the conversation
 
@@ -23,26 +23,23 @@ _ALWAYS_SEARCHED_MESSAGES = 4
 _MAX_SEARCHED_CHARS = 3_000
 
 
-def next_links(before: Links, snapshot: Snapshot, reply: ReplySnapshot, question: int) -> Links:
-    """The links of a conversation after one more main call."""
-    links = Links(
-        endings=(*before.endings[-1:], hash(snapshot.last_keys(_ENDING_KEYS))),
-        exchanges=before.exchanges,
-        stored_replies=before.stored_replies,
-    )
-    if reply.phrases:
-        links.exchanges = before.exchanges.with_one_more(question, reply.phrases)
-    return links
+class Conversations(Protocol):
+    """What can be asked of a store."""
+
+    def named(self, id: str, curve: str | None = None) -> Conversation | None: ...
+
+    def linked(self, link: int) -> Sequence[Conversation]:
+        """The conversations that have a link, oldest first."""
 
 
-def add_stored_reply(links: Links, reply_id: str, turn: int | None) -> None:
-    links.stored_replies = (*links.stored_replies, StoredReply(hash(reply_id), turn))[-_LINKED_CALLS:]
+def ending_of(snapshot: Snapshot) -> int:
+    return value_hash(snapshot.last_keys(_ENDING_KEYS))
 
 
 def all_links(conversation: Conversation) -> set[int]:
     """Every hash under which the store should find a conversation."""
     links: set[int] = set()
-    for side in conversation.side_replies:
+    for side in conversation.side.replies:
         links.update(side.reply.phrases[:1], side.reply.phrases[-1:])
     last = conversation.last
     if last is None:
@@ -52,7 +49,7 @@ def all_links(conversation: Conversation) -> set[int]:
         links.add(stored.id_hash)
     if last.reply.keys:
         links.add(last.reply.keys[-1])
-        links.add(_reply_link(last.reply.keys[-1], last.system_digest))
+        links.add(_reply_link(last.reply.keys[-1], last.system.prompt.digest))
     return links
 
 
@@ -61,32 +58,29 @@ def _reply_link(reply_key: int, system_digest: int) -> int:
     return reply_key ^ system_digest
 
 
-def find(store: Store, prompt: Prompt) -> Conversation | None:
+def find(store: Conversations, profiles: Profiles, prompt: Prompt) -> Conversation | None:
     previous = prompt.request.previous_response_id
     if not previous:
-        return _search(store, prompt)
-    if named := store.linked(hash(previous)):
+        return _search(store, profiles, prompt)
+    if named := store.linked(text_hash(previous)):
         return named[0]
     # Another worker got that reply. Some apps also send the history, which can still show the conversation.
-    found = _search(store, prompt) if prompt.has_reply() else None
-    if found and found.last and _is_only_a_greeting(found.last):
+    found = _search(store, profiles, prompt) if prompt.has_reply() else None
+    if found and found.last and common_text.is_a_greeting(found.last):
         return None  # leave it for the user whose next request names its reply
     return found
 
 
-def _search(store: Store, prompt: Prompt) -> Conversation | None:
-    for search in _SEARCHES:
-        if conversation := search(store, prompt):
-            return conversation
-    return None
+def _search(store: Conversations, profiles: Profiles, prompt: Prompt) -> Conversation | None:
+    """The strongest evidence is first."""
+    return (
+        _by_extension(store, prompt)
+        or _by_dialogue(store, profiles, prompt)
+        or _by_quotes(store, profiles, prompt)
+    )
 
 
-def _is_only_a_greeting(call: LastCall) -> bool:
-    """Many users say "Hi" and get the same reply, so such a call could be anybody's."""
-    return not call.question and (call.turn or 0) <= 1
-
-
-def _by_extension(store: Store, prompt: Prompt) -> Conversation | None:
+def _by_extension(store: Conversations, prompt: Prompt) -> Conversation | None:
     """The prompt is a conversation's last prompt, its reply, and something new. Most calls are like this."""
     position = prompt.last_reply_position()
     if position is None:
@@ -98,10 +92,10 @@ def _by_extension(store: Store, prompt: Prompt) -> Conversation | None:
     return None
 
 
-def _by_dialogue(store: Store, prompt: Prompt) -> Conversation | None:
+def _by_dialogue(store: Conversations, profiles: Profiles, prompt: Prompt) -> Conversation | None:
     """Go back through the dialogue, and stop at the first reply that leads to a good match."""
     dialogue = _RecentDialogue(prompt)
-    tried: set[Conversation] = set()
+    tried: set[Key] = set()
     best: Conversation | None = None
     best_strength: Strength | None = None
     is_tie = False
@@ -112,14 +106,11 @@ def _by_dialogue(store: Store, prompt: Prompt) -> Conversation | None:
             break
         for link in _links_at(recent, age):
             for candidate in store.linked(link):
-                if candidate in tried or candidate.last is None:
+                if candidate.key in tried:
                     continue
-                tried.add(candidate)
+                tried.add(candidate.key)
                 oldest_first = dialogue.read(age + COMPARED_MESSAGES)[::-1]
-                strength = match_strength(candidate.last, oldest_first, prompt.system_digest)
-                earlier = candidate.before_last  # the last call may have been a side call
-                if strength is None and earlier and not _is_only_a_greeting(earlier):
-                    strength = match_strength(earlier, oldest_first, prompt.system_digest)
+                strength = _strength(candidate, profiles, oldest_first, prompt.system_digest)
                 if strength and (best_strength is None or strength > best_strength):
                     best = candidate
                     best_strength = strength
@@ -129,6 +120,19 @@ def _by_dialogue(store: Store, prompt: Prompt) -> Conversation | None:
         if best and recent[age].kind == REPLY:
             break
     return None if is_tie else best
+
+
+def _strength(
+    candidate: Conversation, profiles: Profiles, dialogue: Sequence[ParsedMessage], system_digest: int
+) -> Strength | None:
+    last = candidate.last
+    if last is None:
+        return None
+    strength = match_strength(last, profiles[last.caller], dialogue, system_digest)
+    earlier = candidate.before_last  # the last call may have been a side call
+    if strength is None and earlier and not common_text.is_a_greeting(earlier):
+        return match_strength(earlier, profiles[earlier.caller], dialogue, system_digest)
+    return strength
 
 
 class _RecentDialogue:
@@ -158,12 +162,14 @@ def _links_at(newest_first: Sequence[ParsedMessage], age: int) -> list[int]:
 
 
 def _ending(newest_first: Sequence[ParsedMessage], age: int) -> int:
-    return hash(tuple([parsed.key for parsed in newest_first[age : age + _ENDING_KEYS]]))
+    return value_hash([parsed.key for parsed in newest_first[age : age + _ENDING_KEYS]])
 
 
-# The strongest evidence is first.
-_SEARCHES: tuple[Callable[[Store, Prompt], Conversation | None], ...] = (
-    _by_extension,
-    _by_dialogue,
-    find_by_quotes,
-)
+def _by_quotes(store: Conversations, profiles: Profiles, prompt: Prompt) -> Conversation | None:
+    """The conversation of whose words the prompt holds the most. In a tie it is none."""
+    phrases = quoting.phrases_of(prompt)
+    candidates = {found.key: found for phrase in phrases.all for found in store.linked(phrase)}
+    strengths = {key: quoting.strength(found, profiles, prompt, phrases) for key, found in candidates.items()}
+    most = max(strengths.values(), default=0)
+    leaders = [key for key, strength in strengths.items() if strength == most]
+    return candidates[leaders[0]] if most and len(leaders) == 1 else None

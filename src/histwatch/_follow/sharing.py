@@ -1,33 +1,32 @@
 """Whether a conversation with an id of its own goes on from the turns of one with another id."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from msgspec import Struct
 
 from histwatch._follow import linking
 from histwatch._follow.compare import ComparedCall
-from histwatch._follow.last_call import LastCall
-from histwatch._follow.snapshot import MessageSnapshot, count_runs
-from histwatch._follow.store import Conversation, Store
+from histwatch._hashing import text_hash
 from histwatch._prompt.message import REPLY, USER
+from histwatch._state.conversation import Conversation, LastCall
+from histwatch._state.profile import Profiles
+from histwatch._state.snapshot import Messages, count_runs
 
 # Two people can open with the same words and get the same answer. Two turns, or a long one, are no chance.
 _MIN_TURNS = 2
 _MIN_QUESTION_TOKENS = 25
 
-Messages = Sequence[MessageSnapshot]
 
-
-@dataclass(slots=True)
-class SharedTurns:
+class SharedTurns(Struct):
     turns: int
     tokens: int
     position: int | None  # of the last of their messages; None if the provider holds them
 
 
-def shared_turns(store: Store, conversation: Conversation, call: ComparedCall) -> SharedTurns | None:
+def shared_turns(
+    store: linking.Conversations, profiles: Profiles, conversation: Conversation, call: ComparedCall
+) -> SharedTurns | None:
     if conversation.source not in ("explicit", "framework") or not _has_replies_from_elsewhere(call):
         return None
-    other = linking.find(store, call.prompt)
+    other = linking.find(store, profiles, call.prompt)
     if other is None or other.last is None or other.source != conversation.source:
         return None
     if other.id == conversation.id:
@@ -50,7 +49,7 @@ def _has_replies_from_elsewhere(call: ComparedCall) -> bool:
 
 
 def _names_a_reply_of(last: LastCall, call: ComparedCall) -> bool:
-    previous = hash(call.prompt.request.previous_response_id)
+    previous = text_hash(call.prompt.request.previous_response_id or "")
     return any(reply.id_hash == previous for reply in last.links.stored_replies)
 
 

@@ -1,50 +1,70 @@
-"""Tell a side call, such as a summariser, a memory keeper or a router, from a main call.
+"""Whether a call is a side call, such as a summariser, a memory keeper or a router. Only this file decides.
 
-The first rule in RULES that fits a call decides. Evidence comes first, and wording last.
+A side call is one whose reply does not come back as a reply. Where the request does not show that, the call
+is taken for a main call, and `hindsight` takes it back later. Evidence comes first here, and wording last.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from histwatch._follow.callers import Caller, Callers
-from histwatch._follow.diff import Diff
-from histwatch._follow.last_call import LastCall
-from histwatch._follow.quote_rules import is_delegated
-from histwatch._follow.quotes import QuotedReplies, is_held, phrases_in, question_of
+from msgspec.structs import replace
+
+from histwatch._follow import callers
+from histwatch._follow.quoting import is_delegated
 from histwatch._follow.side_wording import (
     keeps_memories,
     last_message_asks_for_side_work,
     system_prompt_asks_for_side_work,
 )
-from histwatch._follow.snapshot import count_runs
-from histwatch._follow.store import Conversation
-from histwatch._follow.stored_reply import ReplySnapshot
 from histwatch._follow.summaries import opening_phrases
 from histwatch._prompt.message import REPLY, RESULT, SYSTEM, USER
+from histwatch._prompt.phrases import is_held, phrases_in, question_of
 from histwatch._prompt.prompt import Prompt
+from histwatch._state.conversation import Conversation, LastCall, SideReply
+from histwatch._state.profile import Profile, Profiles
+from histwatch._state.snapshot import count_runs
 
+if TYPE_CHECKING:
+    from histwatch._follow.compare import ComparedCall
+
+_MAX_KEPT = 4  # side callers and side replies that one conversation remembers
 _MIN_APP_REQUEST_CHARS = 200  # a user who asks for a summary writes less
 
+# With only totals, a side call is below this share of the calls before and after it.
+_SMALL_SHARE = 0.5
+_MAX_SMALL_IN_A_ROW = 3
+OFF = set()
 
-def is_known_side_call(conversation: Conversation, prompt: Prompt, caller: Caller, callers: Callers) -> bool:
-    """Earlier calls have shown it, so there is no need to compare it with the chat."""
+
+def is_known(conversation: Conversation, prompt: Prompt, caller: Profile, profiles: Profiles) -> bool:
+    """Earlier calls have shown that it is a side call, so there is no need to compare it with the chat."""
     if caller.is_side or prompt.request.is_compaction:
         return True
     newest = prompt.last()
     if newest is None:
         return False
     if newest.kind == RESULT:  # a sub-agent or a memory keeper goes on with its tools
-        loop = conversation.side_snapshot
-        return caller in conversation.side_callers and loop.length > 0 and loop.is_start_of(prompt)
-    return newest.kind == USER and callers.is_app_question(newest.key, conversation.id)
+        loop = conversation.side.loop
+        return loop is not None and caller.name in conversation.side.callers and loop.is_start_of(prompt)
+    return newest.kind == USER and callers.is_app_question(profiles, newest.key, conversation.id)
 
 
-def is_side_at_first_sight(prompt: Prompt, caller: Caller) -> bool:
+def is_side_call(call: "ComparedCall", profiles: Profiles) -> bool:
+    """`call` has been compared with the chat as if it were a main call."""
+    if call.provider_holds_history:
+        return False
+    if call.before is None:
+        return _at_first_sight(call.prompt, call.caller)
+    if call.system_diff.other_opening:
+        return _with_other_instructions(call, call.before, profiles[call.before.caller])
+    return _with_the_chats_instructions(call, call.before)
+
+
+def _at_first_sight(prompt: Prompt, caller: Profile) -> bool:
     """With no earlier call to compare with, only the words can tell."""
     if caller.answers and prompt.system:
         return False
-    # A library forces one tool to get structured output. Free use of tools shows an agent.
-    if prompt.request.tools and not prompt.request.forces_tool:
+    if _is_an_agent(prompt):
         return keeps_memories(prompt)
     if prompt.system:
         return not prompt.has_reply() and system_prompt_asks_for_side_work(prompt)
@@ -52,167 +72,176 @@ def is_side_at_first_sight(prompt: Prompt, caller: Caller) -> bool:
     return last_message_asks_for_side_work(prompt, min_chars)
 
 
-@dataclass(slots=True)
-class Candidate:
-    """A call, beside the last main call of its conversation."""
-
-    prompt: Prompt
-    reply: ReplySnapshot
-    caller: Caller
-    last: LastCall
-    diff: Diff
-    quoted: QuotedReplies
-    has_summary: bool  # a new one, in a message or in the system prompt
-
-    @property
-    def turns(self) -> int:
-        return count_runs(USER, self.diff.whole or self.diff.added)
-
-    @property
-    def repeats_the_question(self) -> bool:
-        question = question_of(self.prompt)
-        if question is None:
-            return False
-        return question == self.last.question if self.last.question else self.diff.related
-
-    def ends_with(self, kind: int) -> bool:
-        newest = self.prompt.last()
-        return newest is not None and newest.kind == kind
-
-
-# Rules for a call that has the chat's own instructions.
-
-
-def stands_alone(call: Candidate) -> bool:
-    """It has no system prompt and no history, in a conversation whose calls do send history."""
-    if call.diff.related or call.has_summary or call.prompt.system or call.prompt.request.tools:
+def _with_the_chats_instructions(call: "ComparedCall", last: LastCall) -> bool:
+    prompt = call.prompt
+    if 1 not in OFF and not (
+        call.diff.related or _has_new_summary(call) or prompt.system or prompt.request.tools
+    ):
+        if last.has_history and not prompt.has_reply():
+            return True  # It stands alone, in a conversation whose calls do send history.
+    if 2 not in OFF and _is_given_a_transcript(call, last):
+        return True
+    if 3 in OFF or _is_an_agent(prompt):
         return False
-    return not call.prompt.has_reply() and call.last.has_history
+    # A user may ask for a summary too, so the call must also differ from the main calls in another way.
+    other_tools = last.had_tools != bool(prompt.request.tools)
+    leaves_the_dialogue = not prompt.system and (call.diff.rewound or not call.diff.related)
+    differs = other_tools or leaves_the_dialogue or _ends_with(prompt, SYSTEM)
+    return differs and last_message_asks_for_side_work(prompt)
 
 
-def is_given_a_transcript(call: Candidate) -> bool:
+def _is_given_a_transcript(call: "ComparedCall", last: LastCall) -> bool:
     """The chat sends its turns as messages. This call quotes them, and has no new turn to answer."""
     if call.quoted.count < 2 or call.diff.related or call.prompt.has_reply():
         return False
-    if count_runs(USER, call.last.snapshot.messages()) < 2 or call.last.reply.calls_tools:
+    if count_runs(USER, last.snapshot.messages()) < 2 or last.reply.calls_tools:
         return False
     if not call.quoted.text_after.strip() or last_message_asks_for_side_work(call.prompt):
         return True
     newest = call.prompt.newest_input()
-    return newest is not None and not is_held(call.last.reply.phrases, phrases_in(newest.message.text))
+    return newest is not None and not is_held(last.reply.phrases, phrases_in(newest.message.text))
 
 
-def differs_and_asks_for_side_work(call: Candidate) -> bool:
-    """A user may ask for a summary too, so the call must also differ from the main calls in another way."""
+def _with_other_instructions(call: "ComparedCall", last: LastCall, last_caller: Profile) -> bool:
+    """It is a side call, or a handoff to another agent."""
     prompt = call.prompt
-    if prompt.request.tools and not prompt.request.forces_tool:
+    diff = call.diff
+    last_was_a_chat = last_caller.answers or last.has_history
+    if 4 not in OFF and diff.related and _ends_with(prompt, REPLY):
+        return True  # It has nothing to answer, and only looks back.
+    if 5 not in OFF and call.caller.answers and not last_was_a_chat:
         return False
-    other_tools = call.last.had_tools != bool(prompt.request.tools)
-    leaves_the_dialogue = not prompt.system and (call.diff.rewound or not call.diff.related)
-    if other_tools or leaves_the_dialogue or call.ends_with(SYSTEM):
-        return last_message_asks_for_side_work(prompt)
-    return False
-
-
-# Rules for a call with other instructions. It is a side call, or a handoff to another agent.
-
-
-def has_nothing_to_answer(call: Candidate) -> bool:
-    """It ends with the chat's reply, so it only looks back."""
-    return call.diff.related and call.ends_with(REPLY)
-
-
-def follows_a_stranger(call: Candidate) -> bool:
-    """This caller's replies have come back as history, and the last caller has never sent any."""
-    return call.caller.answers and not (call.last.caller.answers or call.last.has_history)
-
-
-def works_on_a_delegated_task(call: Candidate) -> bool:
-    """Its input is an argument of the tool call that the chat has just made."""
-    return not call.diff.holds_reply and is_delegated(call.prompt, call.last)
-
-
-def is_by_an_agent_that_answers(call: Candidate) -> bool:
-    """This caller's replies have come back as history before. It may serve as a sub-agent too."""
-    return call.caller.answers and not (call.last.reply.calls_tools and not call.diff.related)
-
-
-def replays_only_older_turns(call: Candidate) -> bool:
-    """A summariser is given the part that is about to leave. A handoff is given the newest part."""
-    goes_back = call.diff.rewound and call.diff.turns_undone > 0
-    return goes_back and call.prompt.has_reply() and count_runs(REPLY, call.diff.added) == 0
-
-
-def lost_its_instructions_to_a_summary(call: Candidate) -> bool:
-    """The app's summary has replaced all messages, the system prompt too, and the user's input follows."""
-    prompt = call.prompt
-    if prompt.system or not call.has_summary or len(prompt.items) < 2 or not call.ends_with(USER):
+    if 6 not in OFF and not diff.holds_reply and is_delegated(prompt, last):
+        return True
+    if 7 not in OFF and call.caller.answers and (diff.related or not last.reply.calls_tools):
+        return False  # Its replies have come back before, and it is not being used as a sub-agent.
+    if (
+        8 not in OFF
+        and diff.rewound
+        and diff.turns_undone > 0
+        and prompt.has_reply()
+        and not count_runs(REPLY, diff.added)
+    ):
+        return True  # A summariser is given the part that is about to leave. A handoff gets the newest part.
+    if (
+        9 not in OFF
+        and not prompt.system
+        and _has_new_summary(call)
+        and len(prompt.items) > 1
+        and _ends_with(prompt, USER)
+    ):
+        if not last_message_asks_for_side_work(prompt):
+            return False  # The app's summary has replaced the system prompt too.
+    if 10 not in OFF and _asks_for_side_work(prompt):
+        return True
+    if _carries_the_history(call, last):
         return False
-    return not last_message_asks_for_side_work(prompt)
+    if (
+        11 not in OFF
+        and last.reply.calls_tools
+        and not last.has_history
+        and _repeats_the_question(call, last)
+    ):
+        return False  # The first agent has handed the user's question on.
+    return last_was_a_chat or not _follows_a_router(call, last)
 
 
-def asks_for_side_work(call: Candidate) -> bool:
-    prompt = call.prompt
-    if prompt.request.tools and not prompt.request.forces_tool:
+def _asks_for_side_work(prompt: Prompt) -> bool:
+    if _is_an_agent(prompt):
         return keeps_memories(prompt)
     return system_prompt_asks_for_side_work(prompt) or last_message_asks_for_side_work(prompt)
 
 
-def carries_the_history(call: Candidate) -> bool:
+def _carries_the_history(call: "ComparedCall", last: LastCall) -> bool:
     """The history is there as messages, or a summary stands for it."""
-    if call.has_summary and (call.prompt.request.tools or call.last.reply.calls_tools):
+    if _has_new_summary(call) and (call.prompt.request.tools or last.reply.calls_tools):
         return True
-    if call.diff.related and call.prompt.has_earlier_turn():
+    if call.diff.related and call.prompt.has_input_after_a_reply():
         return True
-    return call.turns > 1 or call.diff.holds_reply
+    return call.diff.holds_reply or count_runs(USER, call.diff.whole or call.diff.added) > 1
 
 
-def was_handed_the_question(call: Candidate) -> bool:
-    """The first agent called a tool on the first turn, and the second gets the user's own words."""
-    return call.last.reply.calls_tools and not call.last.has_history and call.repeats_the_question
-
-
-def follows_a_possible_router(call: Candidate) -> bool:
+def _follows_a_router(call: "ComparedCall", last: LastCall) -> bool:
     """Neither call has history. A router's reply is a word, and a title or a keeper quotes the chat."""
-    last = call.last
-    if last.caller.answers or last.has_history:
-        return False
-    if last.reply.phrases and is_held(last.reply.phrases, opening_phrases(call.prompt)):
-        return False
     if not last.reply.phrases:
         return True
+    if last.index != 1 or is_held(last.reply.phrases, opening_phrases(call.prompt)):
+        return False
     gains_tools = bool(call.prompt.request.tools) and not last.had_tools
-    return last.index == 1 and (gains_tools or (bool(call.reply.phrases) and call.repeats_the_question))
+    return gains_tools or (bool(call.said.phrases) and _repeats_the_question(call, last))
 
 
-def has_no_history(call: Candidate) -> bool:
-    return True
+def _repeats_the_question(call: "ComparedCall", last: LastCall) -> bool:
+    question = question_of(call.prompt)
+    if question is None:
+        return False
+    return question == last.question if last.question else call.diff.related
 
 
-Rule = tuple[Callable[[Candidate], bool], bool]  # a test, and whether a call that passes it is a side call
-
-SAME_INSTRUCTIONS: list[Rule] = [
-    (stands_alone, True),
-    (is_given_a_transcript, True),
-    (differs_and_asks_for_side_work, True),
-]
-OTHER_INSTRUCTIONS: list[Rule] = [
-    (has_nothing_to_answer, True),
-    (follows_a_stranger, False),
-    (works_on_a_delegated_task, True),
-    (is_by_an_agent_that_answers, False),
-    (replays_only_older_turns, True),
-    (lost_its_instructions_to_a_summary, False),
-    (asks_for_side_work, True),
-    (carries_the_history, False),
-    (was_handed_the_question, False),
-    (follows_a_possible_router, False),
-    (has_no_history, True),
-]
+def _is_an_agent(prompt: Prompt) -> bool:
+    """A library forces one tool to get structured output. Free use of tools shows an agent."""
+    return bool(prompt.request.tools) and not prompt.request.forces_tool
 
 
-def is_side_call(call: Candidate, other_instructions: bool) -> bool:
-    for fits, is_side in OTHER_INSTRUCTIONS if other_instructions else SAME_INSTRUCTIONS:
-        if fits(call):
-            return is_side
-    return False
+def _has_new_summary(call: "ComparedCall") -> bool:
+    return call.diff.new_summary or call.summary_in_system_prompt
+
+
+def _ends_with(prompt: Prompt, kind: int) -> bool:
+    newest = prompt.last()
+    return newest is not None and newest.kind == kind
+
+
+def were_side_calls(before: LastCall, call: "ComparedCall", profiles: Profiles) -> bool:
+    """The calls so far had no history and other instructions, and nothing of them is in this prompt."""
+    if before.has_history or not call.system_diff.other_opening or profiles[before.caller].answers:
+        return False
+    if call.provider_holds_history or call.diff.holds_reply or call.diff.new_summary or call.quoted.count:
+        return False
+    return call.caller.name != before.caller and (before.index == 1 or call.prompt.has_reply())
+
+
+def may_prove_to_be_side(call: "ComparedCall") -> bool:
+    """The next call will show it, by going on from this call or from the one before."""
+    if call.provider_holds_history or call.before is None:
+        return False
+    is_unproven = not call.caller.answers and call.caller.name != call.before.caller
+    return is_unproven or call.diff.rewound or not call.diff.related
+
+
+def by_totals(totals: Sequence[int]) -> Iterator[bool]:
+    """For a log with no text: a side call is small, and the curve then goes on from where it was."""
+    last_main = 0
+    for position, total in enumerate(totals):
+        small = _SMALL_SHARE * last_main
+        following = totals[position + 1 : position + 1 + _MAX_SMALL_IN_A_ROW]
+        next_large = next((later for later in following if later >= small), 0)
+        is_side = total < small and next_large >= last_main
+        if not is_side:
+            last_main = total
+        yield is_side
+
+
+def note_caller(conversation: Conversation, caller: str) -> None:
+    side = conversation.side
+    if caller not in side.callers:
+        conversation.side = replace(side, callers=(*side.callers, caller)[-_MAX_KEPT:])
+
+
+def note_reply(conversation: Conversation, reply: SideReply) -> None:
+    others = [each for each in conversation.side.replies if each.caller != reply.caller]
+    conversation.side = replace(conversation.side, replies=(*others, reply)[-_MAX_KEPT:])
+
+
+def note_side_call(conversation: Conversation, call: "ComparedCall") -> None:
+    note_caller(conversation, call.caller.name)
+    if call.said.keys:
+        asked = (parsed.key for parsed in call.prompt.dialogue_newest_first() if parsed.kind == USER)
+        note_reply(conversation, SideReply(call.caller.name, next(asked, 0), call.said))
+    waits_for_tools = call.said.calls_tools and call.snapshot.length > 0
+    conversation.side = replace(conversation.side, loop=call.snapshot if waits_for_tools else None)
+
+
+def note_main_call(conversation: Conversation) -> None:
+    if conversation.side.loop:
+        conversation.side = replace(conversation.side, loop=None)

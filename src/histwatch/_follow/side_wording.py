@@ -1,8 +1,8 @@
 """Words that ask a model to work on a conversation, and not to answer in it. This is the weakest evidence."""
 
 import re
-from dataclasses import replace
 
+from histwatch._model import Message
 from histwatch._prompt.message import REPLY, text_outside
 from histwatch._prompt.prompt import Prompt
 from histwatch._prompt.system_prompt import instructions_in
@@ -31,7 +31,7 @@ _TRANSCRIPT_CHARS = 4_000
 
 
 def system_prompt_asks_for_side_work(prompt: Prompt) -> bool:
-    start = [replace(message, text=message.text[: 4 * _TASK_CHARS]) for message in prompt.system[:1]]
+    start = [Message("system", message.text[: 4 * _TASK_CHARS]) for message in prompt.system[:1]]
     return _asks_for_side_work(instructions_in(start, prompt.splitter)[:_TASK_CHARS], prompt)
 
 

@@ -1,23 +1,16 @@
 """What a side call wrote and a later prompt holds is a summary, in any role and under any heading."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
 
-from histwatch._follow.callers import Caller
-from histwatch._follow.quotes import is_held, phrases_in, phrases_in_system_prompt
-from histwatch._follow.snapshot import MessageSnapshot
-from histwatch._follow.stored_reply import ReplySnapshot
+from msgspec.structs import replace
+
 from histwatch._prompt.message import CONTEXT, REPLY, USER
+from histwatch._prompt.phrases import is_held, phrases_in, phrases_in_system_prompt
 from histwatch._prompt.prompt import Prompt
+from histwatch._state.conversation import SideReply
+from histwatch._state.snapshot import MessageSnapshot
 
 OPENING_MESSAGES = 10  # a summary stands among the first messages
-
-
-@dataclass(slots=True)
-class SideReply:
-    caller: Caller
-    question: int  # the key of the last user message of its prompt
-    reply: ReplySnapshot  # it has keys
 
 
 def mark_summaries(
@@ -49,13 +42,12 @@ def opening_phrases(prompt: Prompt) -> list[int]:
     """The phrases of the places where a summary can stand, in their order."""
     phrases = phrases_in_system_prompt(prompt)
     for position in range(min(len(prompt.items), OPENING_MESSAGES)):
-        phrases += phrases_in(prompt.at(position).message.text)
+        phrases += phrases_in(prompt.message(position).text)
     return phrases
 
 
 def phrases_under_summary_headings(prompt: Prompt) -> set[int]:
     texts = [(message.text, prompt.splitter.split(message.text, "system")) for message in prompt.system]
-    for position in range(min(len(prompt.items), OPENING_MESSAGES)):
-        texts.append((prompt.at(position).message.text, prompt.at(position).sections))
+    texts += [(parsed.message.text, parsed.sections) for parsed in prompt.opening(OPENING_MESSAGES)]
     summaries = [text[s.start : s.end] for text, sections in texts for s in sections if s.kind == "summary"]
     return set(phrases_in("\n".join(summaries)))

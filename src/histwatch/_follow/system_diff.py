@@ -1,20 +1,22 @@
 """How a conversation's system prompt changes from call to call."""
 
+from array import array
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
+
+from histwatch._hashing import text_hash
 from histwatch._prompt.message import english_length
 from histwatch._prompt.prompt import Prompt
 from histwatch._prompt.system_prompt import (
     SENTENCE_END,
     SystemPrompt,
     SystemPrompts,
-    compact,
     instructions_in,
     lines_of,
     whole_text,
 )
+from histwatch._state.conversation import SystemSnapshot
 
 _MAX_STATE_CHARS = 1_200  # a change this small is state, even where it is most of a short system prompt
 _MIN_INSTRUCTION_TOKENS = 20
@@ -22,22 +24,7 @@ _MIN_SENTENCE_CHARS = 20
 _SEARCHED_CHARS = 8_000  # at the end of the system prompt, for a repeated sentence
 
 
-@dataclass(slots=True)
-class SystemSnapshot:
-    """A conversation's system prompt, and what its versions so far have shown."""
-
-    prompt: SystemPrompt
-    stable_lines: Sequence[int]  # hashes of the lines that have never changed
-    changing_tokens: int = 0  # in unmarked lines that have changed; they are taken to be state
-    sentence_copies: int = 0  # of its most repeated sentence
-
-    @classmethod
-    def first(cls, prompt: SystemPrompt) -> "SystemSnapshot":
-        return cls(prompt, stable_lines=prompt.instruction_hashes)
-
-
-@dataclass(frozen=True, slots=True)
-class SystemDiff:
+class SystemDiff(Struct, frozen=True):
     replaced: bool = False  # most of its instructions are new
     other_opening: bool = False  # its first words are new too, so it is for another agent or task
     uncached_tokens: int = 0  # unchanged, but after the first edit
@@ -49,14 +36,14 @@ UNCHANGED = SystemDiff()
 
 
 def take_system_diff(
-    before: SystemSnapshot, same_counter: bool, prompt: Prompt, reader: SystemPrompts
+    before: SystemSnapshot, counter_changed: bool, prompt: Prompt, reader: SystemPrompts
 ) -> tuple[SystemSnapshot, SystemDiff]:
     if before.prompt.digest != prompt.system_digest:
         return _compare(before, reader.read(prompt), prompt)
 
     # The text is the same, but a new counter or a new mark can change its counts.
-    system = reader.read(prompt, known=before.prompt if same_counter else None)
-    if same_counter and system.counts.system >= before.prompt.counts.system:
+    system = reader.read(prompt, known=None if counter_changed else before.prompt)
+    if not counter_changed and system.counts.system >= before.prompt.counts.system:
         return before, UNCHANGED
     snapshot, _ = _compare(before, system, prompt)
     return snapshot, UNCHANGED
@@ -67,7 +54,7 @@ def _compare(
 ) -> tuple[SystemSnapshot, SystemDiff]:
     stable = set(before.stable_lines)
     instructions = lines_of(instructions_in(prompt.system, prompt.splitter))
-    changed = "\n".join([line for line in instructions if hash(line) not in stable])
+    changed = "\n".join([line for line in instructions if text_hash(line) not in stable])
     other_opening = system.opening != before.prompt.opening
     if _is_replaced(before, instructions, changed, other_opening):
         return SystemSnapshot.first(system), SystemDiff(replaced=True, other_opening=other_opening)
@@ -76,7 +63,7 @@ def _compare(
     sentence, copies = _most_repeated_sentence(text)
     snapshot = SystemSnapshot(
         system,
-        stable_lines=compact(stable.intersection(system.instruction_hashes)),
+        stable_lines=array("q", sorted(stable.intersection(system.instruction_hashes))),
         changing_tokens=min(prompt.counter.text(changed), system.counts.system),
         sentence_copies=copies,
     )
@@ -104,7 +91,7 @@ def _tokens_after_first_edit(old: SystemPrompt, new: SystemPrompt, text: str) ->
             first_edit = index
             break
     known = set(old.line_hashes)
-    characters = sum(len(line) for line in lines_of(text)[first_edit:] if hash(line) in known)
+    characters = sum(len(line) for line in lines_of(text)[first_edit:] if text_hash(line) in known)
     return new.counts.tokens * characters // max(len(text), 1)
 
 

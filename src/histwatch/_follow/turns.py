@@ -1,27 +1,27 @@
 """Which turn and which call of its conversation a main call is."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise, takewhile
+
+from msgspec import Struct
 
 from histwatch._follow.compare import ComparedCall
 from histwatch._follow.duplicates import duplicated_turns
-from histwatch._follow.last_call import LastCall
-from histwatch._follow.snapshot import MessageSnapshot, count_runs, dialogue_of
-from histwatch._guard import say_once
+from histwatch._hashing import text_hash
 from histwatch._prompt.message import CONTEXT, REPLY, USER
+from histwatch._state.conversation import LastCall
+from histwatch._state.snapshot import Messages, count_runs, dialogue_of
 
 _MEMORY_FRAMING_TOKENS = 8  # what a message of memory adds to the system prompt's own tokens
 _RECENT_MESSAGES = 8
 
 
-@dataclass(slots=True)
-class Position:
+class Position(Struct):
     """A turn or an index is None where it cannot be known."""
 
     turn: int | None
     index: int | None
     new_turns: int
+    opens_turn: bool = False  # it has new input from a person; not so a tool loop, a retry or an edit
     is_first: bool = False  # nothing is known of earlier calls, or the conversation starts again
     follows_last: bool = True  # False if a chained request names another reply than the last one
     all_turns_visible: bool = False  # the prompt was edited, and still holds every turn
@@ -32,15 +32,20 @@ def position_of(call: ComparedCall, hidden_tokens: int) -> Position:
     """`hidden_tokens` is the history that the provider holds."""
     before = call.before
     if before is None:
-        return _first_call(call, hidden_tokens)
-    if call.provider_holds_history:
-        return _chained_call(call, before)
-    if _starts_again(call, before):
-        return _first_call(call, hidden_tokens)
-    return _next_call(call, before)
+        position = _first_call(call, hidden_tokens)
+    elif call.provider_holds_history:
+        position = _chained_call(call, before)
+    elif not call.diff.related and _starts_again(call, before):
+        position = _first_call(call, hidden_tokens)
+    else:
+        position = _next_call(call, before)
+    position.opens_turn = _opens_turn(call, position)
+    if call.prompt.request.history == "unknown":
+        position.turn = None
+    return position
 
 
-def opens_turn(call: ComparedCall, position: Position) -> bool:
+def _opens_turn(call: ComparedCall, position: Position) -> bool:
     if call.prompt.request.history == "opaque":
         return position.new_turns > 0
     if call.prompt.newest_input() is None or call.diff.ends_with_note:
@@ -56,12 +61,12 @@ def opens_turn(call: ComparedCall, position: Position) -> bool:
 def _names_last_parent(call: ComparedCall, before: LastCall) -> bool:
     """A chained request goes back to a reply that an earlier request has named already."""
     previous = call.prompt.request.previous_response_id
-    if not previous or hash(previous) == before.reply.id_hash:
+    if not previous or text_hash(previous) == before.reply.id_hash:
         return False
-    return any(stored.id_hash == hash(previous) for stored in before.links.stored_replies)
+    return any(stored.id_hash == text_hash(previous) for stored in before.links.stored_replies)
 
 
-def added_messages(call: ComparedCall) -> Sequence[MessageSnapshot]:
+def added_messages(call: ComparedCall) -> Messages:
     """Without a reply that the app begins for the model, which was the answer to no call."""
     added = call.diff.added
     return added[:-1] if len(added) > 1 and added[-1].kind == REPLY else added
@@ -74,9 +79,9 @@ def _first_call(call: ComparedCall, hidden_tokens: int) -> Position:
     index = count_runs(REPLY, messages) + 1
     sends_history_too = call.prompt.request.history == "chained" and turn > 1 and index > 1
     if (call.prompt.request.previous_response_id or hidden_tokens) and not sends_history_too:
-        return _unknown(turn, is_first=True)
+        return Position(None, None, new_turns=turn, is_first=True)
     if not call.provider_holds_history and _may_have_lost_turns(call, turn):
-        return _unknown(turn, is_first=True)
+        return Position(None, None, new_turns=turn, is_first=True)
     duplicates = duplicated_turns(call.snapshot) if index > 2 else 0
     return Position(turn, index, new_turns=turn, is_first=True, duplicated_turns=duplicates)
 
@@ -88,32 +93,21 @@ def _may_have_lost_turns(call: ComparedCall, visible_turns: int) -> bool:
     return fewest is not None and visible_turns >= max(fewest, 2)
 
 
-def note_cut(call: ComparedCall, was_cut: bool) -> None:
-    """After this, a prompt of this caller that has as many turns may look whole and not be."""
-    if was_cut and call.diff.removed and not call.snapshot.counts.summary:
+def note_cut(call: ComparedCall) -> None:
+    """After a cut, a prompt of this caller that has as many turns may look whole and not be."""
+    if call.diff.removed and not call.snapshot.counts.summary:
         turns = count_runs(USER, call.diff.whole or ())
         call.caller.fewest_turns_after_cut = min(turns, call.caller.fewest_turns_after_cut or turns)
-
-
-def _unknown(new_turns: int, is_first: bool = False) -> Position:
-    say_once(
-        "unknown turn",
-        "histwatch left out the turn number of a call, because this process did not see the earlier turns "
-        "and they are not all in the prompt. Name the conversation with histwatch.conversation(id). Then "
-        "send its calls to one worker, or let `histwatch report` join the workers' records. "
-        "This is logged once.",
-    )
-    return Position(turn=None, index=None, new_turns=new_turns, is_first=is_first)
 
 
 def _chained_call(call: ComparedCall, before: LastCall) -> Position:
     request = call.prompt.request
     position = Position(turn=None, index=None, new_turns=count_runs(USER, _not_yet_held(call, before)))
     turn = before.turn
-    if _is_chained_retry(call, before):
+    if call.diff.is_retry:
         position.new_turns = 0
     elif request.previous_response_id:
-        named = hash(request.previous_response_id)
+        named = text_hash(request.previous_response_id)
         stored = before.links.stored_replies
         turn = {reply.id_hash: reply.turn for reply in stored}.get(named)
         position.follows_last = bool(stored) and stored[-1].id_hash == named
@@ -126,7 +120,7 @@ def _chained_call(call: ComparedCall, before: LastCall) -> Position:
     return position
 
 
-def _not_yet_held(call: ComparedCall, before: LastCall) -> Sequence[MessageSnapshot]:
+def _not_yet_held(call: ComparedCall, before: LastCall) -> Messages:
     """Some apps name the last reply and also send the whole history. Only what follows a reply is new."""
     added = added_messages(call)
     replies = [position for position, message in enumerate(added) if message.kind == REPLY]
@@ -135,16 +129,9 @@ def _not_yet_held(call: ComparedCall, before: LastCall) -> Sequence[MessageSnaps
     return added[replies[-1] + 1 :]
 
 
-def _is_chained_retry(call: ComparedCall, before: LastCall) -> bool:
-    """Spoken turns all look the same to us, so in an opaque session none is taken for a retry."""
-    if call.prompt.request.history == "opaque":
-        return False
-    return before.reply.failed and call.snapshot.digest.value == before.snapshot.digest.value
-
-
 def _starts_again(call: ComparedCall, before: LastCall) -> bool:
     """It is a new chat under the same id: nothing is left of the old one, or stands for it, but memory."""
-    if call.diff.related or call.quoted.count or call.system_diff.replaced or call.summary_in_system_prompt:
+    if call.quoted.count or call.system_diff.replaced or call.summary_in_system_prompt:
         return False
     kinds = [message.kind for message in call.diff.added if message.kind != CONTEXT]
     if kinds != [USER]:
@@ -164,7 +151,7 @@ def _starts_again(call: ComparedCall, before: LastCall) -> bool:
     return count_runs(USER, earlier_messages) > 1  # else this app may never send history
 
 
-def _opening_tokens(messages: Sequence[MessageSnapshot]) -> int:
+def _opening_tokens(messages: Messages) -> int:
     """The size of the blocks that stand before the dialogue, without documents."""
     opening = takewhile(lambda message: message.kind == CONTEXT, messages)
     return sum(message.counts.tokens - message.counts.retrieval for message in opening)
@@ -194,7 +181,7 @@ def _next_call(call: ComparedCall, before: LastCall) -> Position:
     if not diff.whole or duplicates:
         return position
     if _missed_unknown_turns(call, before):
-        return _unknown(new_turns)
+        return Position(None, None, new_turns)
     visible = count_runs(USER, diff.whole) - diff.ends_with_note
     if position.turn is not None and visible >= position.turn:
         position.turn = visible
@@ -202,7 +189,7 @@ def _next_call(call: ComparedCall, before: LastCall) -> Position:
     return position
 
 
-def _opens_with_an_answered_summary(added: Sequence[MessageSnapshot], before: LastCall) -> bool:
+def _opens_with_an_answered_summary(added: Messages, before: LastCall) -> bool:
     """One pair stands for a longer history. Apps answer their own summary so that the roles alternate."""
     kinds = [message.kind for message in dialogue_of(added)]
     if kinds[:2] != [USER, REPLY] or set(kinds[2:]) != {USER}:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
 
-from histwatch._fingerprint import fingerprint
 from histwatch._formats import (
     claude,
     content,
@@ -21,6 +20,7 @@ from histwatch._formats.protocol import Format
 from histwatch._formats.spelling import snake_fields
 from histwatch._formats.usage import Usage, additive
 from histwatch._formats.values import UNKNOWN_MODEL, count, elements, fields, name, string
+from histwatch._hashing import fingerprint
 from histwatch._model import Message, Reply, Request, Role, Server, Tool
 
 # From botocore's model of the service.

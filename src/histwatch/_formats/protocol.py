@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from histwatch._fingerprint import fingerprint
 from histwatch._formats import content, endings, framing, readers, tools
 from histwatch._formats.sessions import Session
+from histwatch._hashing import fingerprint
 from histwatch._model import Api, Message, Reply, Request, Role, Server, Tool
 
 # "system": a system message may stand anywhere. "user": a note must be a user message. "alternating": as

@@ -96,7 +96,7 @@ class Analysis:
         return replace(Settings.from_environment(), max_conversations=_ALL_CONVERSATIONS)
 
     def _analysed(self, calls: Iterable[LoggedCall]) -> Iterator[tuple[CallRecord, Request]]:
-        analyzer = Analyzer(self._settings, Marks())
+        analyzer = Analyzer(self._settings, Marks(), reads_a_log=True)
         names: defaultdict[str, str] = defaultdict(self.new_name)  # by the random id that the analyzer gives
         inferred_ids: dict[LoggedCall | None, str] = {}
         for call in calls:

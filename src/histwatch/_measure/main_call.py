@@ -1,19 +1,14 @@
 """A main call with all that has been worked out about it. Findings are checked against this."""
 
-from dataclasses import dataclass
-
 from histwatch._follow.compare import ComparedCall
 from histwatch._follow.sharing import SharedTurns
 from histwatch._follow.turns import Position
-from histwatch._measure.growth.move import Cut
-from histwatch._measure.growth.outlook import Outlook
-from histwatch._measure.growth.trend import Trend
-from histwatch._measure.size.room import Room
-from histwatch._measure.size.size import Size
+from histwatch._measure.forecast import Outlook
+from histwatch._measure.room import Room
 from histwatch._model import Scope
+from histwatch._state.curve import Cut, Size, Trend
 
 
-@dataclass(slots=True)
 class MainCall(ComparedCall):
     position: Position
     size: Size

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from histwatch._model import Message, Request
-from histwatch._prompt.counts import count
 from histwatch._prompt.marks import Marks
-from histwatch._prompt.message import parse
+from histwatch._prompt.message import count, parse
 from histwatch._prompt.sections import Splitter
 from histwatch._settings import Settings
 from histwatch._tokens.counter import counter_for

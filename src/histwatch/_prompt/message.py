@@ -1,12 +1,17 @@
-"""One message as the analysis sees it: its kind, its identity and the sections in it."""
+"""One message as the analysis sees it: its kind, its identity, the sections in it and its counts."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from histwatch._hashing import text_hash, value_hash
 from histwatch._model import Message, ToolCall
 from histwatch._prompt.sections import Section, Splitter
 from histwatch._prompt.text_tools import result_length
+from histwatch._tokens.counter import Counter
+from histwatch._values import Value
 
 # The kinds of message. They are numbers, so that a snapshot can pack them.
 USER = 0  # what a person wrote
@@ -22,11 +27,11 @@ _RELAYED_ENDING = "<<<END_QUOTED_AGENT_CONTENT>>>"
 _DIGIT = re.compile(r"\d")
 _WORD = re.compile(r"[^\W\d]+|[1-9]\d*")
 _MAX_ARGUMENT_CHARS = 4_000
+_ID_BITS = (1 << 40) - 1  # of a tool call id's hash; a sum of many still fits in 64 bits
 _MEASURED_CHARS = 1_000  # of a text that is not ASCII; the rest counts as one each
 
 
-@dataclass(slots=True)
-class ParsedMessage:
+class ParsedMessage(Struct, gc=False):
     message: Message
     kind: int
     key: int = 0  # a hash of what was said; it stays the same when the app masks or wraps the message
@@ -36,8 +41,8 @@ class ParsedMessage:
 
 def parse(message: Message, splitter: Splitter) -> ParsedMessage:
     if message.role == "tool":
-        call_ids = tuple([result.call_id for result in message.tool_results])
-        return ParsedMessage(message, RESULT, hash(call_ids))
+        call_ids = [result.call_id for result in message.tool_results]
+        return ParsedMessage(message, RESULT, value_hash(call_ids))
     if message.role == "reasoning":
         return ParsedMessage(message, CONTEXT)
 
@@ -45,12 +50,12 @@ def parse(message: Message, splitter: Splitter) -> ParsedMessage:
     if message.role == "system":
         return ParsedMessage(message, SYSTEM, sections=sections)
 
-    said = text_outside(message.text, sections).strip()
+    said = (text_outside(message.text, sections) if sections else message.text).strip()
     if sections and not (said or message.media or message.tool_calls):
         return ParsedMessage(message, CONTEXT, sections=sections)
     if message.role == "assistant" or said.endswith(_RELAYED_ENDING):
         return ParsedMessage(message, REPLY, reply_key(message), sections)
-    return ParsedMessage(message, USER, hash((USER, said)), sections)
+    return ParsedMessage(message, USER, text_hash(said, USER), sections)
 
 
 def with_text_result(parsed: ParsedMessage, reply: Message) -> ParsedMessage:
@@ -61,14 +66,14 @@ def with_text_result(parsed: ParsedMessage, reply: Message) -> ParsedMessage:
         return parsed
     if length < len(text):
         return ParsedMessage(parsed.message, USER, parsed.key, result_chars=length)
-    return ParsedMessage(parsed.message, RESULT, hash((RESULT, reply_key(reply))), result_chars=length)
+    return ParsedMessage(parsed.message, RESULT, value_hash((RESULT, reply_key(reply))), result_chars=length)
 
 
 def reply_key(message: Message) -> int:
     if message.tool_calls:
         # Frameworks reformat a call's arguments and remove the text beside it, so neither is in the key.
-        return hash(tuple([_call_key(call) for call in message.tool_calls]))
-    return hash((REPLY, message.text.strip()))
+        return value_hash([_call_key(call) for call in message.tool_calls])
+    return text_hash(message.text.strip(), REPLY)
 
 
 def is_call_id(text: str) -> bool:
@@ -78,8 +83,8 @@ def is_call_id(text: str) -> bool:
 
 def _call_key(call: ToolCall) -> int:
     if is_call_id(call.id) or len(call.arguments) > _MAX_ARGUMENT_CHARS:
-        return hash((call.id, call.name))
-    return hash((call.name, frozenset(_WORD.findall(call.arguments))))  # in any order and any layout
+        return value_hash((call.id, call.name))
+    return value_hash((call.name, sorted(set(_WORD.findall(call.arguments)))))  # in any order and layout
 
 
 def text_outside(text: str, sections: Sequence[Section]) -> str:
@@ -101,3 +106,76 @@ def english_length(text: str) -> int:
         return len(text)
     measured = len(text[:_MEASURED_CHARS].encode(errors="replace"))
     return measured + max(len(text) - _MEASURED_CHARS, 0)
+
+
+class Counts(Value):
+    """The figures of a message that can be added up over many messages."""
+
+    tokens: int = 0
+
+    # These six are shares of `tokens`.
+    system: int = 0
+    state: int = 0
+    memory: int = 0
+    retrieval: int = 0
+    summary: int = 0
+    tool_result: int = 0
+
+    pairing: int = 0  # a tool call adds its id's hash and a result subtracts it, so whole pairs sum to 0
+    tool_blocks: int = 0  # tool calls and tool results
+
+    # These four count messages.
+    uncountable: int = 0  # its size can only be guessed
+    marked: int = 0  # it has a section that a mark or a heading names
+    inferred: int = 0  # it has a section that was told by its form
+    injected: int = 0  # it holds state or memory
+
+    @property
+    def said(self) -> int:
+        """The tokens that are in none of the six shares."""
+        sections = self.state + self.memory + self.retrieval + self.summary
+        return self.tokens - self.system - self.tool_result - sections
+
+
+def add_up(many: Iterable[Counts]) -> Counts:
+    columns = zip(*map(astuple, many), strict=True)
+    return Counts(*map(sum, columns))
+
+
+def count(parsed: ParsedMessage, counter: Counter) -> Counts:
+    message = parsed.message
+    counts = Counts(tokens=counter.message(message), uncountable=counter.guesses_message(message))
+
+    if parsed.result_chars:
+        counts.tool_result = max(counts.tokens - counter.text(message.text[parsed.result_chars :]), 0)
+        return counts
+    if parsed.kind == RESULT:
+        # Anthropic lets the user speak in the same message as the results.
+        counts.tool_result = counts.tokens - counter.text(message.text)
+        for result in message.tool_results:
+            counts.pairing -= text_hash(result.call_id) & _ID_BITS
+            counts.tool_blocks += 1
+        return counts
+
+    for call in message.tool_calls:
+        counts.pairing += text_hash(call.id) & _ID_BITS
+        counts.tool_blocks += 1
+    if parsed.sections:
+        _count_sections(parsed, counter, counts)
+    if parsed.kind == SYSTEM:
+        counts.system = counts.said
+    return counts
+
+
+def _count_sections(parsed: ParsedMessage, counter: Counter, counts: Counts) -> None:
+    for section in parsed.sections:
+        if section.kind not in ("state", "memory", "retrieval", "summary"):
+            continue
+        text = parsed.message.text[section.start : section.end]
+        tokens = min(counter.text(text), counts.said)
+        setattr(counts, section.kind, getattr(counts, section.kind) + tokens)
+        if section.basis == "marked":
+            counts.marked = 1
+        else:
+            counts.inferred = 1
+    counts.injected = int(counts.state + counts.memory > 0)

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Iterator
 
-from histwatch._fingerprint import fingerprint
+from xxhash import xxh3_64
+
+from histwatch._hashing import CANNOT_PACK, fingerprint, pack, value_hash
 from histwatch._model import Message, Request
-from histwatch._prompt.bulk_hash import BulkHash
 from histwatch._prompt.message import (
     CONTEXT,
     DIALOGUE,
@@ -17,9 +18,10 @@ from histwatch._prompt.message import (
     with_text_result,
 )
 from histwatch._prompt.sections import Splitter
+from histwatch._prompt.tool_names import ToolNames
 from histwatch._tokens.counter import Counter
 
-MAX_CANNED_MESSAGES = 16
+MAX_EXAMPLE_MESSAGES = 16
 _MAX_CALL_DISTANCE = 64  # messages searched, before a tool result, for its call
 
 
@@ -27,24 +29,28 @@ class Prompt:
     """The system prompt, then the messages. A position counts from the first of those messages."""
 
     __slots__ = (
+        "_confirmed",
         "_messages",
+        "_packed",
+        "_packed_hash",
         "_parsed",
-        "canned_length",
         "counter",
-        "hash",
+        "examples_length",
         "items",
+        "provider_holds_history",
         "request",
         "splitter",
         "system",
         "system_digest",
+        "tool_names",
     )
 
-    def __init__(
-        self, request: Request, counter: Counter, splitter: Splitter, canned_replies: Collection[int] = ()
-    ) -> None:
+    def __init__(self, request: Request, counter: Counter, splitter: Splitter, tool_names: ToolNames) -> None:
         self.request = request
         self.counter = counter
         self.splitter = splitter
+        self.tool_names = tool_names
+        self.provider_holds_history = request.history != "resent"  # then the prompt has only what is new
 
         self.system = [Message("system", request.instructions)] if request.instructions else []
         start = 0
@@ -54,66 +60,96 @@ class Prompt:
                 break
             self.system.append(message)
             start += 1
-        self.system_digest = hash(tuple([message.text for message in self.system]))
+        self.system_digest = system_digest(self.system)
 
         self.items = request.items[start:]  # still in wire form
-        self.hash = BulkHash(list(map(request.identity, self.items)) if request.identity else self.items)
+        self.examples_length = 0  # the messages up to the last example that the app wrote
         self._messages: dict[int, Message] = {}
         self._parsed: dict[int, ParsedMessage] = {}
-        self.canned_length = 0  # the messages up to the last example that the app wrote
-        if canned_replies:
-            self.leave_out_canned(canned_replies)
+        self._packed = _packed(self.items)
+        self._packed_hash: int | None = None
+        self._confirmed: int | None = None
 
-    def leave_out_canned(self, canned_replies: Collection[int]) -> None:
-        """Take the opening examples out of the dialogue."""
-        for position in range(min(len(self.items) - 1, MAX_CANNED_MESSAGES)):
+    # Most prompts start with the last one. One hash of the packed messages shows that, with no Python loop.
+
+    def packed_digest(self) -> tuple[int, int]:
+        """The size and the hash by which a later prompt can show that it starts with this one."""
+        if not self._packed:
+            return 0, 0
+        if self._packed_hash is None:
+            self._packed_hash = xxh3_64(self._packed).intdigest()
+        return len(self._packed), self._packed_hash
+
+    def starts_with(self, packed_size: int, packed_hash: int) -> bool:
+        """True if the messages start with the same bytes. False proves nothing: a marker may have moved."""
+        if packed_hash == self._confirmed:
+            return True
+        running = xxh3_64(self._packed[:packed_size])
+        if not packed_size or running.intdigest() != packed_hash:
+            return False
+        running.update(self._packed[packed_size:])
+        self._packed_hash = running.intdigest()
+        self._confirmed = packed_hash
+        return True
+
+    def note_start(self, packed_hash: int) -> None:
+        """The messages of the prompt with this hash have been found here, one by one."""
+        self._confirmed = packed_hash or None
+
+    def fingerprint(self, position: int) -> int:
+        """It changes with any edit that the model can read."""
+        return (self.request.identity or fingerprint)(self.items[position])
+
+    def message(self, position: int) -> Message:
+        message = self._messages.get(position)
+        if message is None:
+            message = self._messages[position] = self.request.parse(self.items[position])
+        return message
+
+    def at(self, position: int) -> ParsedMessage:
+        parsed = self._parsed.get(position)
+        if parsed is not None:
+            return parsed
+        parsed = parse(self.message(position), self.splitter)
+        if parsed.kind == USER and position:
+            previous = self.message(position - 1)
+            if previous.role == "assistant":
+                parsed = with_text_result(parsed, previous)
+        elif parsed.kind == RESULT and not all(is_call_id(r.call_id) for r in parsed.message.tool_results):
+            parsed.key = value_hash((parsed.key, self._place_of_result(position)))
+        self._parsed[position] = parsed
+        return parsed
+
+    def _place_of_result(self, position: int) -> tuple[int, int]:
+        """The key of the reply that a tool result answers, and how far after that reply it stands."""
+        for earlier in reversed(range(max(position - _MAX_CALL_DISTANCE, 0), position)):
+            if self.message(earlier).tool_calls:
+                return self.at(earlier).key, position - earlier
+        return 0, 0
+
+    def opening(self, most: int) -> list[ParsedMessage]:
+        return [self.at(position) for position in range(min(len(self.items), most))]
+
+    def last(self) -> ParsedMessage | None:
+        return self.at(len(self.items) - 1) if self.items else None
+
+    def leave_out_examples(self, example_replies: Collection[int]) -> None:
+        """Take the examples with which the app opens every chat out of the dialogue."""
+        for position in range(min(len(self.items) - 1, MAX_EXAMPLE_MESSAGES)):
             parsed = self.at(position)
-            if parsed.kind == REPLY and parsed.key in canned_replies:
-                self.canned_length = position + 1
+            if parsed.kind == REPLY and parsed.key in example_replies:
+                self.examples_length = position + 1
             elif parsed.kind in (REPLY, RESULT):
                 break
-        for position in range(self.canned_length):
-            if self.at(position).kind in DIALOGUE:
-                self.at(position).kind = CONTEXT
+        for parsed in self.opening(self.examples_length):
+            if parsed.kind in DIALOGUE:
+                parsed.kind = CONTEXT
 
     def take_start_as_result(self) -> None:
         """The provider holds a tool call that waits for an answer, so a lone user message is that answer."""
         if len(self.items) == 1 and self.at(0).kind == USER:
             self.at(0).kind = RESULT
             self.at(0).result_chars = len(self.at(0).message.text)
-
-    def at(self, position: int) -> ParsedMessage:
-        parsed = self._parsed.get(position)
-        if parsed is None:
-            parsed = parse(self._message(position), self.splitter)
-            if parsed.kind == USER and position and self._message(position - 1).role == "assistant":
-                parsed = with_text_result(parsed, self._message(position - 1))
-            elif parsed.kind == RESULT and not all(
-                is_call_id(r.call_id) for r in parsed.message.tool_results
-            ):
-                parsed.key = hash((parsed.key, self._place_of_result(position)))
-            self._parsed[position] = parsed
-        return parsed
-
-    def fingerprint(self, position: int) -> int:
-        """It changes with any edit that the model can read."""
-        return (self.request.identity or fingerprint)(self.items[position])
-
-    def _place_of_result(self, position: int) -> tuple[int, int]:
-        """The key of the reply that a tool result answers, and how far after that reply it stands."""
-        for earlier in reversed(range(max(position - _MAX_CALL_DISTANCE, 0), position)):
-            if self._message(earlier).tool_calls:
-                return self.at(earlier).key, position - earlier
-        return 0, 0
-
-    def _message(self, position: int) -> Message:
-        message = self._messages.get(position)
-        if message is None:
-            message = self._messages[position] = self.request.parse(self.items[position])
-        return message
-
-    def last(self) -> ParsedMessage | None:
-        return self.at(len(self.items) - 1) if self.items else None
 
     def dialogue_newest_first(self) -> Iterator[ParsedMessage]:
         for position in reversed(range(len(self.items))):
@@ -129,27 +165,47 @@ class Prompt:
 
     def newest_input(self) -> ParsedMessage | None:
         """The user message with which the dialogue ends. None in a tool loop."""
-        newest = next(self.dialogue_newest_first(), None)
-        return newest if newest and newest.kind == USER else None
+        for position in reversed(range(len(self.items))):
+            parsed = self.at(position)
+            if parsed.kind in DIALOGUE:
+                return parsed if parsed.kind == USER else None
+        return None
 
     def has_reply(self) -> bool:
         return self.last_reply_position() is not None
 
-    def has_earlier_turn(self) -> bool:
-        """Whether the user has spoken after a reply."""
-        kinds = (parsed.kind for parsed in self.dialogue_newest_first())
-        return USER in kinds and REPLY in kinds
+    def has_input_after_a_reply(self) -> bool:
+        has_input = False
+        for parsed in self.dialogue_newest_first():
+            if has_input and parsed.kind == REPLY:
+                return True
+            has_input = has_input or parsed.kind == USER
+        return False
 
     def tool_name(self, position: int) -> str | None:
-        """The tool that a message calls or answers."""
-        message = self.at(position).message
+        """The tool that a message calls or answers, if its name may be shown."""
+        message = self.message(position)
         if message.tool_calls:
-            return message.tool_calls[0].name
+            return self.tool_names.shown(message.tool_calls[0])
         if not message.tool_results:
             return None
         largest = max(message.tool_results, key=lambda result: len(result.text))
         for earlier in reversed(range(max(position - _MAX_CALL_DISTANCE, 0), position)):
-            for call in self.at(earlier).message.tool_calls:
+            for call in self.message(earlier).tool_calls:
                 if call.id == largest.call_id:
-                    return call.name
+                    return self.tool_names.shown(call)
         return None
+
+
+def system_digest(messages: list[Message]) -> int:
+    return value_hash([message.text for message in messages])
+
+
+def _packed(items: object) -> memoryview:
+    """The items as msgpack, without the length of the list that stands before them."""
+    try:
+        packed = memoryview(pack(items))
+    except CANNOT_PACK:
+        return memoryview(b"")
+    header_size = {0xDC: 3, 0xDD: 5}.get(packed[0], 1)
+    return packed[header_size:]

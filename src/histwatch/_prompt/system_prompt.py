@@ -2,17 +2,17 @@
 
 import re
 from array import array
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 
-from histwatch._cache import Cache
+from msgspec.structs import replace
+
+from histwatch._hashing import text_hash, text_hashes, value_hash
 from histwatch._model import Message
-from histwatch._prompt.counts import Counts, add_up, count
 from histwatch._prompt.marks import Marks
-from histwatch._prompt.message import parse, text_outside
+from histwatch._prompt.message import Counts, add_up, count, parse, text_outside
 from histwatch._prompt.prompt import Prompt
 from histwatch._prompt.sections import Splitter
-from histwatch._tokens.counter import Counter
+from histwatch._values import Hashes, Value, keep
 
 SENTENCE_END = re.compile(r"\n|(?<=[.!?]) |(?<=[。！？])")
 
@@ -26,12 +26,11 @@ _LONG_LINE_CHARS = 200
 _OPENING_CHARS = 60
 
 
-@dataclass(frozen=True, slots=True)
-class SystemPrompt:
+class SystemPrompt(Value, frozen=True):
     digest: int
     counts: Counts
-    line_hashes: Sequence[int]
-    instruction_hashes: Sequence[int]  # of the lines once their state, memory and documents are cut out
+    line_hashes: Hashes
+    instruction_hashes: Hashes  # of the lines once their state, memory and documents are cut out
     opening: int  # a hash of its first words
     summary: int  # a hash of the summaries in it; 0 if there is none
     marks_version: int  # of the marks with which it was counted
@@ -47,15 +46,15 @@ class SystemPrompts:
 
     def __init__(self, marks: Marks) -> None:
         self._marks = marks
-        self._cache: Cache[tuple[int, Counter], SystemPrompt] = Cache(_MAX_CACHED)
+        self._known: dict[tuple[int, str], SystemPrompt] = {}
 
     def read(self, prompt: Prompt, known: SystemPrompt | None = None) -> SystemPrompt:
         """`known` is an earlier reading of the same text by the same counter, if the caller has one."""
         version = self._marks.version
         if known and known.marks_version == version:
             return known
-        key = (prompt.system_digest, prompt.counter)
-        known = self._cache.get(key) or known
+        key = (prompt.system_digest, prompt.counter.name)
+        known = self._known.get(key) or known
         if known and known.marks_version == version:
             return known
 
@@ -63,7 +62,7 @@ class SystemPrompts:
         if known and known.counts.system < system.counts.system:
             # A mark has expired, but the text that it named is still state, memory or documents.
             system = replace(known, marks_version=version)
-        self._cache.put(key, system)
+        keep(self._known, key, system, _MAX_CACHED)
         return system
 
 
@@ -76,24 +75,20 @@ def _read(prompt: Prompt, marks_version: int) -> SystemPrompt:
         if section.kind == "summary"
     ]
     lines = lines_of(whole_text(prompt.system))
-    line_hashes = compact(map(hash, lines))
+    line_hashes = array("q", text_hashes(lines))
     instruction_hashes = line_hashes
     if any(parsed.sections for parsed in messages):
-        instruction_hashes = compact(map(hash, lines_of(instructions_in(prompt.system, prompt.splitter))))
+        instructions = lines_of(instructions_in(prompt.system, prompt.splitter))
+        instruction_hashes = array("q", text_hashes(instructions))
     return SystemPrompt(
         digest=prompt.system_digest,
         counts=add_up(count(parsed, prompt.counter) for parsed in messages),
         line_hashes=line_hashes,
         instruction_hashes=instruction_hashes,
-        opening=hash(lines[0][:_OPENING_CHARS]) if lines else 0,
-        summary=hash(tuple(summaries)) if summaries else 0,
+        opening=text_hash(lines[0][:_OPENING_CHARS]) if lines else 0,
+        summary=value_hash(summaries) if summaries else 0,
         marks_version=marks_version,
     )
-
-
-def compact(hashes: Iterable[int]) -> Sequence[int]:
-    """Each hash takes 8 bytes here, and 44 in a tuple."""
-    return array("q", hashes)
 
 
 def whole_text(messages: Sequence[Message]) -> str:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from histwatch._findings import codes_with, comes_first, urgency
 from histwatch._logs.options import label_of
-from histwatch._measure.growth import is_partial, replay
+from histwatch._measure.replay import is_partial, replay
 from histwatch._record import Block, CallRecord, Growth, Parts, Shape
 from histwatch._report import prices
 from histwatch._report.problems import Problem, Sighting, problems_of, worst_first

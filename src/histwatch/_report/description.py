@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import median_high
 
-from histwatch._measure.size import room_left_of
+from histwatch._measure.room import room_left_of
 from histwatch._printable import counted, shortened
 from histwatch._record import CallRecord, Forecast, Mode
 from histwatch._report import wording

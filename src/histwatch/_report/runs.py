@@ -13,7 +13,7 @@ from operator import attrgetter
 from statistics import median
 from typing import Literal
 
-from histwatch._measure.growth import replay
+from histwatch._measure.replay import replay
 from histwatch._record import PART_NAMES, CallRecord, Shape
 from histwatch._report import prices
 from histwatch._report.conversations import Conversation, Conversations, has_parts

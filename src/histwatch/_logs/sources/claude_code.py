@@ -11,10 +11,10 @@ from typing import Any
 
 from msgspec import structs
 
-from histwatch._fingerprint import fingerprint
 from histwatch._formats import endings, named
 from histwatch._formats.logged_values import first, identifier, time_ns, with_counts
 from histwatch._formats.values import elements, fields, string
+from histwatch._hashing import fingerprint
 from histwatch._logs.logged import LoggedCall
 from histwatch._logs.options import Warn
 from histwatch._logs.source import Reading, Source

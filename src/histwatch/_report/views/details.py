@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from histwatch._logs.options import labels_of
-from histwatch._measure.size import room_left_of
+from histwatch._measure.room import room_left_of
 from histwatch._printable import counted, printable, shortened
 from histwatch._record import Block, CallRecord
 from histwatch._report import wording

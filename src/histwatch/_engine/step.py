@@ -1,0 +1,145 @@
+"""Take a conversation one call further. Live calls, logs and reports all come through here.
+
+The step does no I/O and reads no clock. It leaves the conversation that it is given as it was, and writes what
+it learns about the app into the profiles and the model.
+"""
+
+from msgspec.structs import astuple, replace
+
+from histwatch import _findings as findings
+from histwatch._engine.records import add_what_main_calls_have, record_of
+from histwatch._follow import last_call, side_calls, turns
+from histwatch._follow.compare import ComparedCall, compare
+from histwatch._follow.linking import Conversations
+from histwatch._follow.sharing import shared_turns
+from histwatch._measure import growth
+from histwatch._measure.forecast import outlook_of
+from histwatch._measure.main_call import MainCall
+from histwatch._measure.models import Calibration, Model
+from histwatch._measure.room import Room, room_of, watermark_tokens
+from histwatch._measure.size import calibrate, measure
+from histwatch._model import Scope
+from histwatch._prompt.observation import Observation
+from histwatch._record import CallRecord
+from histwatch._settings import Settings
+from histwatch._state.conversation import Conversation, LastCall
+from histwatch._state.curve import Size
+from histwatch._state.profile import Profiles
+
+
+def step(
+    conversation: Conversation,
+    profiles: Profiles,
+    model: Model,
+    seen: Observation,
+    settings: Settings,
+    others: Conversations,
+) -> tuple[Conversation | None, CallRecord]:
+    """The conversation after the call, or None if there is nothing to save, and the call's record.
+
+    `others` is only read, to tell when this conversation holds the turns of another.
+    """
+    conversation = replace(conversation)
+    tool_names = seen.prompt.tool_names
+    tool_names.add_earlier(conversation.offered_tools)
+    caller = profiles.use(seen.caller, seen.instructions)
+    call = compare(conversation, profiles, caller, seen)
+
+    calibration = calibrate(model, call)
+    size = measure(call, calibration)
+    room = room_of(model, seen.prompt.request, seen.reply, size.total)
+    conversation.offered_tools = tool_names.offered
+    record = record_of(conversation, call, seen, size, room)
+    record.watermark = watermark_tokens(settings.watermark, room, seen.prompt.request, size.counted)
+    if call.is_side:
+        return _after_side_call(conversation, call, record), record
+
+    main = _main_call(call, seen.scope, size, calibration, room, record.watermark, settings.auto_trim)
+    main.shared = shared_turns(others, profiles, conversation, call)
+    add_what_main_calls_have(record, main)
+    remembered = call.before.remembered if call.before else findings.NOTHING_REMEMBERED
+    if conversation.remembered and conversation.remembered is not remembered:
+        remembered = conversation.remembered.back_to(remembered)
+    record.findings, conversation.remembered = findings.check_all(main, remembered)
+    if seen.scope.facts:
+        record.facts = findings.facts_in_prompt(seen.scope.facts, conversation.remembered)
+
+    # A stream that the app left unread can end after later calls, and must not take their place.
+    if call.before is None or seen.started_ns >= call.before.started_ns:
+        _become_last_call(conversation, main, seen, record)
+    return conversation, record
+
+
+def _after_side_call(
+    conversation: Conversation, call: ComparedCall, record: CallRecord
+) -> Conversation | None:
+    if last := conversation.last:
+        record.turn = last.turn
+        record.call = last.index
+    elif conversation.source == "inferred" and call.caller.is_side:
+        return None  # no later call will find it, and it would take the place of a chat in the store
+    side_calls.note_side_call(conversation, call)
+    return conversation
+
+
+def _main_call(
+    call: ComparedCall,
+    scope: Scope,
+    size: Size,
+    calibration: Calibration,
+    room: Room | None,
+    watermark: int | None,
+    auto_trim: bool,
+) -> MainCall:
+    position = turns.position_of(call, hidden_tokens=size.server)
+    trend, cut = growth.follow(call, position, size, calibration, watermark)
+    outlook = outlook_of(
+        trend,
+        turn=position.turn,
+        index=position.index,
+        room_left=room.left if room else None,
+        watermark=watermark,
+        is_trimmed=call.prompt.request.provider_may_trim or (auto_trim and not call.provider_holds_history),
+    )
+    return MainCall(
+        *astuple(call),
+        position=position,
+        size=size,
+        room=room,
+        watermark=watermark,
+        cut=cut,
+        trend=trend,
+        outlook=outlook,
+        scope=scope,
+    )
+
+
+def _become_last_call(
+    conversation: Conversation, call: MainCall, seen: Observation, record: CallRecord
+) -> None:
+    question = seen.question
+    if question is None:
+        question = call.before.question if call.before else 0
+    if call.cut:
+        turns.note_cut(call)
+    side_calls.note_main_call(conversation)
+    conversation.before_last = last_call.call_to_go_back_to(conversation, call)
+    conversation.last = LastCall(
+        started_ns=seen.started_ns,
+        caller=seen.caller,
+        agent=seen.scope.agent,
+        had_tools=bool(call.prompt.request.tools),
+        reply=seen.said,
+        turn=call.position.turn,
+        index=call.position.index,
+        question=question,
+        examples_length=call.prompt.examples_length,
+        has_history=last_call.has_history(call),
+        system=call.system,
+        snapshot=call.snapshot,
+        links=last_call.links_after(call, call.position, question),
+        size=call.size,
+        largest=record.largest,
+        trend=call.trend,
+        remembered=conversation.remembered,
+    )

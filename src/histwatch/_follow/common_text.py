@@ -1,0 +1,29 @@
+"""Text that many users share. It is never evidence that two calls belong to one conversation.
+
+Users say "Hi", "yes" and "thanks", and get the same answers. What follows a real question is one user's own.
+"""
+
+from collections.abc import Sequence
+
+from histwatch._state.conversation import Exchange, LastCall
+
+_COMMON_EXCHANGES = 2  # "Hi" and "thanks"; with more short inputs than this, chats differ
+
+
+def is_a_greeting(call: LastCall) -> bool:
+    """The conversation so far could be anybody's."""
+    return not call.question and (call.turn or 0) <= 1
+
+
+def has_a_stock_reply(call: LastCall) -> bool:
+    """A short input got a short answer."""
+    return not call.question and call.reply.is_short
+
+
+def own_replies(exchanges: Sequence[Exchange]) -> int:
+    """How many different replies were written for real questions."""
+    return len({exchange.phrases[-1] for exchange in exchanges if exchange.question})
+
+
+def could_be_anybodys(exchanges: Sequence[Exchange]) -> bool:
+    return len(exchanges) <= _COMMON_EXCHANGES and not own_replies(exchanges)

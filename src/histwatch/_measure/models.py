@@ -1,0 +1,146 @@
+"""What traffic has taught us about each model: its real name, its limit, and how its counts relate to ours."""
+
+from collections.abc import Mapping
+
+from msgspec import field
+
+from histwatch._model import Limit, Reply, Request, Server
+from histwatch._tokens import limits
+from histwatch._values import Value, keep
+
+# What we believe before any evidence: a ratio of 1, and no extra tokens for a tool block.
+_PRIOR_TOKENS = 60.0**2  # it weighs as much as one step of 60 tokens
+_PRIOR_BLOCKS = 4.0
+
+_DECAY = 0.995  # of earlier evidence, at each new step
+
+# Outside these bounds something else happened: a tool ran on the server, or the prompt was cut.
+_MIN_RATIO = 0.4
+_MAX_RATIO = 3.0
+_MAX_BLOCK_TOKENS = 50
+
+
+class Calibration(Value):
+    """A least-squares fit of `reported growth = ratio * counted growth + per_block * new tool blocks`.
+
+    It fits growth and not totals, so that what a model adds to every call is not taken for history.
+    """
+
+    ratio: float = 1.0
+    per_block: float = 0.0
+
+    # Sums of products over the steps so far.
+    _counted_counted: float = 0.0
+    _counted_blocks: float = 0.0
+    _blocks_blocks: float = 0.0
+    _counted_reported: float = 0.0
+    _blocks_reported: float = 0.0
+
+    def scaled(self, tokens: int, tool_blocks: int = 0) -> int:
+        return round(max(self.ratio * tokens + self.per_block * tool_blocks, 0.0))
+
+    def learn(self, counted: int, blocks: int, reported: int) -> None:
+        """Take in the growth of one call."""
+        most = _MAX_RATIO * counted + _MAX_BLOCK_TOKENS * blocks
+        if counted <= 0 or not _MIN_RATIO * counted <= reported <= most:
+            return
+        self._counted_counted = _DECAY * self._counted_counted + counted * counted
+        self._counted_blocks = _DECAY * self._counted_blocks + counted * blocks
+        self._blocks_blocks = _DECAY * self._blocks_blocks + blocks * blocks
+        self._counted_reported = _DECAY * self._counted_reported + counted * reported
+        self._blocks_reported = _DECAY * self._blocks_reported + blocks * reported
+        self._solve()
+
+    def _solve(self) -> None:
+        """Cramer's rule, for the fit's two equations."""
+        counted = self._counted_counted + _PRIOR_TOKENS
+        blocks = self._blocks_blocks + _PRIOR_BLOCKS
+        reported = self._counted_reported + _PRIOR_TOKENS
+        mixed = self._counted_blocks
+        determinant = counted * blocks - mixed * mixed
+        ratio = (reported * blocks - mixed * self._blocks_reported) / determinant
+        self.ratio = min(max(ratio, _MIN_RATIO), _MAX_RATIO)
+        self.per_block = (counted * self._blocks_reported - mixed * reported) / determinant
+
+
+_MAX_MODELS = 1_000
+
+
+class Model(Value):
+    requested_name: str  # it may be a deployment or an alias
+    server: Server | None
+    name: str  # as the replies give it
+    limit: Limit | None = None
+    limit_is_declared: bool = False  # by the user
+    refused_at: int | None = None  # the limit that a refusal named
+
+    # One for counts made with a vocabulary, and one for estimates made with none.
+    counted_calibration: Calibration = field(default_factory=Calibration)
+    estimated_calibration: Calibration = field(default_factory=Calibration)
+
+
+class Models:
+    """Each server's models are kept apart, because one name can be served with different limits."""
+
+    def __init__(self) -> None:
+        self.served: dict[tuple[str, Server | None], Model] = {}
+        self._declared: Mapping[str, int] = {}
+
+    def declare_limits(self, context_limits: Mapping[str, int]) -> None:
+        self._declared = context_limits
+        for model in self.served.values():
+            self._set_limit(model)
+
+    def limit_for(self, name: str, server: Server | None) -> Limit | None:
+        """With no server given, what was learnt counts only if just one server has that model. Any thread may ask."""
+        named = [model for model in list(self.served.values()) if model.requested_name == name]
+        known = [model for model in named if server in (None, model.server)]
+        if len(known) == 1:
+            return known[0].limit
+        return self._new_model(name, server).limit
+
+    def learn(self, request: Request, reply: Reply) -> Model:
+        """The model that a request named, brought up to date with the reply."""
+        key = (request.model, request.server)
+        model = self.served.get(key)
+        if model is None:
+            model = self._new_model(request.model, request.server)
+            keep(self.served, key, model, _MAX_MODELS)
+
+        name = reply.model or model.name
+        refused_at = _refused_at(model, reply)
+        if name != model.name or refused_at != model.refused_at:
+            model.name = name
+            model.refused_at = refused_at
+            self._set_limit(model)
+        return model
+
+    def _new_model(self, name: str, server: Server | None) -> Model:
+        model = Model(requested_name=name, server=server, name=name)
+        self._set_limit(model)
+        return model
+
+    def _set_limit(self, model: Model) -> None:
+        """The user's word comes first, then a refusal, then our table."""
+        declared = limits.declared(model.requested_name, self._declared)
+        declared = declared or limits.declared(model.name, self._declared)
+        model.limit_is_declared = declared is not None
+        if declared:
+            model.limit = declared
+            return
+
+        listed = limits.limit_for(model.name, {}, model.server)
+        listed = listed or limits.limit_for(model.requested_name, {}, model.server)
+        refusal_agrees = listed is not None and model.refused_at in (listed.window, listed.input_cap)
+        if model.refused_at and not refusal_agrees:
+            model.limit = Limit(window=model.refused_at, input_cap=model.refused_at)
+        else:
+            model.limit = listed
+
+
+def _refused_at(model: Model, reply: Reply) -> int | None:
+    if reply.overflow:
+        return reply.limit or model.refused_at
+    if model.refused_at and not reply.input_is_sum and (reply.input_tokens or 0) > model.refused_at:
+        return None  # the server has been given a larger limit since it refused
+    return model.refused_at

@@ -1,0 +1,212 @@
+"""Measure a call's input: the provider's total where there is one, and our split of it."""
+
+from msgspec.structs import replace
+
+from histwatch._follow.compare import ComparedCall
+from histwatch._measure.blocks import tool_use
+from histwatch._measure.models import Calibration, Model
+from histwatch._measure.parts import calibrated, counted_parts, reconciled, reconciled_in_history
+from histwatch._measure.usage import Meaning, meaning_of_usage
+from histwatch._prompt.message import DIALOGUE, REPLY
+from histwatch._record import Parts, TokenSource
+from histwatch._state.curve import Size
+from histwatch._state.snapshot import Messages, count_runs
+
+# How far a reported total can be above our count when the provider holds no history yet.
+_MAX_ERROR_SHARE = 1.2
+_MAX_ERROR_TOKENS = 20
+
+_RECENT_MESSAGES = 32
+_EXACT = Calibration()
+
+
+def calibrate(model: Model, call: ComparedCall) -> Calibration:
+    """The model's calibration, after it has learnt what it can from this call."""
+    counter = call.prompt.counter
+    if counter.exact:
+        return _EXACT
+    calibration = model.counted_calibration if counter.has_vocabulary else model.estimated_calibration
+
+    before = call.before
+    reported = call.reply.input_tokens
+    if before is None or not before.size.comparable or not reported or call.reply.input_is_sum:
+        return calibration
+    earlier = before.snapshot.counts
+    now = call.snapshot.counts
+    only_appended = call.diff.whole is None and call.system is before.system
+    is_whole = not (call.reply.shortened or before.size.shortened)
+    if only_appended and is_whole and now.uncountable == earlier.uncountable:
+        calibration.learn(
+            counted=now.tokens - earlier.tokens,
+            blocks=now.tool_blocks - earlier.tool_blocks,
+            reported=reported - before.size.total,
+        )
+    return calibration
+
+
+def measure(call: ComparedCall, calibration: Calibration) -> Size:
+    prompt = call.prompt
+    counter = prompt.counter
+    newest = _since_last_reply(call)
+    schemas = counter.schemas(prompt.request, bool(prompt.system))
+    counted = counted_parts(call, current=_current_tokens(call, newest), tool_schemas=schemas)
+    expected = (
+        counted if counter.exact else calibrated(counted, call.snapshot.counts.tool_blocks, calibration)
+    )
+    sent = expected.total - expected.tool_schemas
+
+    meaning = meaning_of_usage(call, sent, expected.tool_schemas, calibration.ratio)
+    reported = _reported_size(call, meaning)
+
+    server = _tokens_on_server(call, reported, expected.total)
+    if server:
+        counted = replace(counted, history=counted.history + server)
+        expected = replace(expected, history=expected.history + server)
+
+    source = _source(call, meaning, reported, schemas)
+    unexplained = _unexplained(call, reported, source, expected.total)
+    total = expected.total + unexplained
+    other_passes = None
+    if meaning == "all passes":
+        all_passes = call.reply.input_tokens or 0
+        total = min(total, all_passes)
+        other_passes = all_passes - total
+    if prompt.request.history in ("opaque", "unknown"):
+        parts = Parts(other=total)
+    else:
+        parts = _parts_of(total, call, expected, schemas)
+
+    truncated = meaning == "truncated prompt"
+    documents = call.system.prompt.counts.retrieval + sum([message.counts.retrieval for message in newest])
+    return Size(
+        total=total,
+        source=source,
+        parts=parts,
+        counted=counted,
+        comparable=source == "reported" and not truncated and not (schemas and _ran_hosted_tool(call)),
+        passing=schemas + documents,
+        ratio=calibration.ratio,
+        tools=tool_use(call, calibration.scaled(schemas), calibration.ratio),
+        system_messages=len(prompt.system),
+        other_passes=other_passes,
+        sent=sent,
+        truncated=truncated,
+        shortened=call.reply.shortened,
+        unexplained=unexplained,
+        server=min(server, parts.history),
+        output=_output_tokens(call),
+        reasoning=_reasoning_tokens(call),
+    )
+
+
+def _parts_of(total: int, call: ComparedCall, expected: Parts, schemas: int) -> Parts:
+    """Unchanged tools keep their size, except while calibration may still correct it."""
+    uncountable = _has_uncountable(call)
+    earlier = call.before.size if call.before and not call.counter_changed else None
+    same_schemas = earlier and earlier.comparable and earlier.counted.tool_schemas == schemas
+    if earlier and same_schemas and (uncountable or (schemas and call.prompt.counter.exact)):
+        with_known_schemas = replace(expected, tool_schemas=earlier.parts.tool_schemas)
+        if parts := reconciled_in_history(with_known_schemas, total):
+            return parts
+    return reconciled(expected, total, uncountable)
+
+
+def _reported_size(call: ComparedCall, meaning: Meaning) -> int | None:
+    """The size of the prompt by the provider's count, if that count gives it."""
+    reply = call.reply
+    if meaning == "without cached tokens":
+        return (reply.input_tokens or 0) + (reply.cached_tokens or 0)
+    return reply.input_tokens if meaning in ("prompt", "truncated prompt") else None
+
+
+def _since_last_reply(call: ComparedCall) -> Messages:
+    messages = call.diff.whole or call.diff.added
+    if len(messages) < call.snapshot.length and not count_runs(REPLY, messages):
+        messages = call.snapshot.last(_RECENT_MESSAGES)  # a retry, or more input before any reply
+    start = len(messages)
+    while start > 0 and messages[start - 1].kind != REPLY:
+        start -= 1
+    return messages[start:]
+
+
+def _current_tokens(call: ComparedCall, newest: Messages) -> int:
+    """What the user has said since the last reply."""
+    tokens = sum([message.counts.said for message in newest if message.kind in DIALOGUE])
+    if call.quoted.count and not call.diff.related:  # the app writes the history into this one message
+        return min(tokens, call.prompt.counter.text(call.quoted.text_after))
+    return tokens
+
+
+def _has_uncountable(call: ComparedCall) -> bool:
+    return bool(call.system.prompt.counts.uncountable or call.snapshot.counts.uncountable)
+
+
+def _tokens_on_server(call: ComparedCall, reported: int | None, sent: int) -> int:
+    """The history that the provider holds: what it reports beyond what was sent."""
+    if not call.provider_holds_history:
+        return 0
+    if call.before is None and _opens_conversation(call, reported, sent):
+        return 0
+    if reported:
+        return max(reported - sent, 0)
+    if call.before is None:
+        return 0
+    last = call.before.size
+    return last.counted.history + last.counted.current + last.output
+
+
+def _opens_conversation(call: ComparedCall, reported: int | None, sent: int) -> bool:
+    """Whether the provider held nothing yet, in a conversation that we see for the first time."""
+    request = call.prompt.request
+    if request.previous_response_id:
+        return False
+    # In these two cases our count is too rough to show any hidden history.
+    if request.history != "chained" or call.snapshot.counts.uncountable:
+        return True
+    if request.tools and call.prompt.counter.guesses_schemas(request):
+        return True
+    return (reported or 0) <= _MAX_ERROR_SHARE * sent + _MAX_ERROR_TOKENS
+
+
+def _source(call: ComparedCall, meaning: Meaning, reported: int | None, schemas: int) -> TokenSource:
+    counter = call.prompt.counter
+    if reported:
+        return "reported"
+    if meaning != "absent" or call.prompt.request.has_unsent_prefix:
+        return "estimated"
+    if not counter.exact or call.provider_holds_history or _has_uncountable(call):
+        return "estimated"
+    if schemas and counter.guesses_schemas(call.prompt.request):
+        return "estimated"
+    return "counted"
+
+
+def _unexplained(call: ComparedCall, reported: int | None, source: TokenSource, expected: int) -> int:
+    if reported:
+        return reported - expected
+    if source == "counted" or call.before is None or call.diff.removed:
+        return 0
+    # What the provider added last time, such as its own text about tools, it has added again.
+    return max(call.before.size.unexplained, 0)
+
+
+def _ran_hosted_tool(call: ComparedCall) -> bool:
+    """Then the usage includes what the tool found, and the next prompt will not."""
+    has_hidden_work = any(m.opaque and m.role == "assistant" for m in call.reply.messages)
+    return has_hidden_work and call.prompt.counter.guesses_schemas(call.prompt.request)
+
+
+def _output_tokens(call: ComparedCall) -> int:
+    """Without the reasoning."""
+    reply = call.reply
+    tokens = reply.output_tokens or 0
+    if not tokens and call.provider_holds_history:
+        tokens = sum(map(call.prompt.counter.message, reply.messages))
+    return max(tokens - (reply.reasoning_tokens or 0), 0)
+
+
+def _reasoning_tokens(call: ComparedCall) -> int:
+    tokens = call.reply.reasoning_tokens or 0
+    if call.before and call.provider_holds_history:
+        tokens += call.before.size.reasoning
+    return tokens

@@ -1,0 +1,54 @@
+"""What is known of an app's callers, over all conversations."""
+
+from msgspec import field
+
+from histwatch._values import Value, keep
+
+_MAX_PROFILES = 1_024
+_IGNORED_SHARE = 0.2
+TIMES_IGNORED = 2  # once may be a handoff that the user undid
+
+
+class Profile(Value):
+    """A caller is the calls that have the same instructions and come from the same line of code."""
+
+    name: str
+    instructions: int = 0  # a hash of how they begin
+
+    answers: bool = False  # one of its replies came back as history, with a new turn after it
+    times_ignored: int = 0  # the chat went on without its reply
+    inputs: int = 0  # how often it was given a user's words
+
+    has_opened_a_chat: bool = False  # it sent a prompt with no earlier turn, so it sends no examples
+    opening: tuple[int, ...] = ()  # the first keys of the last chat that was met with earlier turns in it
+    examples: tuple[int, ...] = ()  # the keys of the replies that the app wrote itself
+
+    fewest_turns_after_cut: int | None = None  # in a prompt from which history had left with no trace
+
+    @property
+    def is_side(self) -> bool:
+        """A second app in the process may get some of the chat's questions by chance, but not most."""
+        return not self.answers and self.times_ignored >= max(TIMES_IGNORED, _IGNORED_SHARE * self.inputs)
+
+
+class Asked(Value):
+    """Who was last given some words of a user."""
+
+    caller: str
+    is_in_chat: bool
+
+
+class Profiles(Value):
+    by_name: dict[str, Profile] = field(default_factory=dict)  # the least recently used is first
+    recent_inputs: dict[int, Asked] = field(default_factory=dict)  # by a phrase of the input
+    discarded_in: dict[int, str] = field(default_factory=dict)  # a conversation's id, by a question's key
+
+    def __getitem__(self, name: str) -> Profile:
+        """Of a caller that has been forgotten, nothing is known."""
+        return self.by_name.get(name) or Profile(name)
+
+    def use(self, name: str, instructions: int) -> Profile:
+        """The profile of the caller that makes a call now."""
+        profile = self.by_name.get(name) or Profile(name, instructions)
+        keep(self.by_name, name, profile, _MAX_PROFILES)
+        return profile
