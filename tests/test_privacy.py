@@ -128,7 +128,7 @@ def test_our_own_failure_is_logged_without_its_message(watch, monkeypatch, caplo
         raise ValueError(TEXT)
 
     watch()
-    monkeypatch.setattr("histwatch._engine.analyzer.counter_for", fail)
+    monkeypatch.setattr("histwatch._prompt.observation.counter_for", fail)
     Provider(openai).client().chat.completions.create(model="gpt-4o", messages=chat_turn(0))
     assert "ValueError" in caplog.text
     assert SECRET not in caplog.text

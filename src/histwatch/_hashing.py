@@ -30,7 +30,14 @@ def value_hash(value: object) -> int:
     try:
         return xxh3_64_intdigest(pack(value)) >> 1
     except CANNOT_PACK:
-        return text_hash(repr(value))
+        return text_hash(_repr(value))
+
+
+def _repr(value: object) -> str:
+    try:
+        return repr(value)
+    except RecursionError:  # It equals nothing.
+        return os.urandom(8).hex()
 
 
 def fingerprint(item: object) -> int:

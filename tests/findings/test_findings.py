@@ -10,6 +10,7 @@ from histwatch._formats import messages as anthropic
 from histwatch._formats import responses
 from histwatch._model import Reply
 from support.dialogue import (
+    TOOLS,
     SYSTEM,
     Chat,
     Worker,
@@ -39,7 +40,7 @@ def inserting(message):
 
 
 def with_large_result(*policy, turns_before=4):
-    talked = chat(*policy).talk(turns_before)
+    talked = chat(*policy, tools=TOOLS).talk(turns_before)
     talked.use_tool(size=3_000)
     return talked
 
@@ -231,7 +232,7 @@ def test_a_second_message_of_calls_parts_the_first_call_from_its_result():
     first, second = tool_call(), tool_call()
     messages = [user(), first, second, tool_result(first), tool_result(second)]
     assert Worker().send(messages, assistant()).findings == ()
-    (finding,) = Worker().send(messages, reply=Reply(error="BadRequestError")).findings
+    (finding,) = Worker().send(messages, reply=Reply(error="BadRequestError"), tools=TOOLS).findings
     assert evidence_of(finding) == "Message 3 stands between a tool call (look_up) and its result."
 
 

@@ -237,8 +237,8 @@ def test_eviction_leaves_nothing_in_the_index():
         chat = Chat(worker)
         chat.say("Hi", GREETING)
         chat.talk(2)
-    assert len(worker.analyzer._store) == 2
-    assert len(worker.analyzer._store._index) <= 16
+    assert len(list(worker.analyzer.store)) == 2
+    assert sum(map(len, worker.analyzer.store._index)) <= 16
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def test_roles_give_system_history_and_current():
 
 
 def test_a_tool_result_is_history():
-    record = Chat(Worker()).use_tool(size=200)
+    record = Chat(Worker(), tools=TOOLS).use_tool(size=200)
     assert record.parts.current == 0
     assert record.tool_result_tokens == pytest.approx(204, abs=3)
     assert record.largest[0].tool == "look_up"

@@ -57,6 +57,8 @@ class Analyzer:
         seen = self._observer.observe(request, reply, scope, model.name, started_ns, duration_ns)
 
         store = self.store
+        if store.profiles.examples:
+            seen.prompt.leave_out_examples(store.profiles.examples)
         before = curve_of(store, store.profiles, self._conversation_of(seen), seen)
         after, record = step(before, store.profiles, model, seen, self._settings, store)
         if after:
@@ -81,10 +83,10 @@ def _say_what_is_unknown(record: CallRecord, request: Request, model: Model) -> 
     if record.turn is None and request.history != "unknown":
         say_once(
             "unknown turn",
-            "histwatch left out the turn number of a call, because this process did not see the earlier turns "
-            "and they are not all in the prompt. Name the conversation with histwatch.conversation(id). Then "
-            "send its calls to one worker, or let `histwatch report` join the workers' records. "
-            "This is logged once.",
+            "histwatch left out the turn number of a call, because this process did not see the earlier "
+            "turns and they are not all in the prompt. Name the conversation with "
+            "histwatch.conversation(id). Then send its calls to one worker, or let `histwatch report` join "
+            "the workers' records. This is logged once.",
         )
     if model.limit is None and not request.limit and request.model != UNKNOWN_MODEL and not record.error:
         say_once(

@@ -1,7 +1,7 @@
 """Take a conversation one call further. Live calls, logs and reports all come through here.
 
-The step does no I/O and reads no clock. It leaves the conversation that it is given as it was, and writes what
-it learns about the app into the profiles and the model.
+The step does no I/O and reads no clock. It leaves the conversation that it is given as it was, and writes
+what it learns about the app into the profiles and the model.
 """
 
 from msgspec.structs import astuple, replace
@@ -101,17 +101,8 @@ def _main_call(
         watermark=watermark,
         is_trimmed=call.prompt.request.provider_may_trim or (auto_trim and not call.provider_holds_history),
     )
-    return MainCall(
-        *astuple(call),
-        position=position,
-        size=size,
-        room=room,
-        watermark=watermark,
-        cut=cut,
-        trend=trend,
-        outlook=outlook,
-        scope=scope,
-    )
+    fields = (*astuple(call), position, size, room, watermark, cut, trend, outlook, scope)
+    return MainCall(*fields)
 
 
 def _become_last_call(

@@ -42,8 +42,6 @@ def compare(
     conversation: Conversation, profiles: Profiles, caller: Profile, seen: Observation
 ) -> ComparedCall:
     """It corrects `conversation` where the call shows that an earlier one was misread."""
-    if caller.examples:
-        seen.prompt.leave_out_examples(caller.examples)
     callers.note_input(profiles, caller, seen)
     last = conversation.last
     if last and _only_appends(conversation, last, profiles, caller, seen):
@@ -76,7 +74,7 @@ def _compare_with_care(
     prompt = seen.prompt
     if seen.scope.side:
         return _side_call(conversation, caller, seen)
-    examples.learn(prompt, caller, conversation.last)
+    examples.learn(prompt, caller, profiles, conversation.last)
     if returned := hindsight.returned_side_reply(conversation, prompt, caller):
         caller.answers = True
         callers.forget_question(profiles, returned.question)

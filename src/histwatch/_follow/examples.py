@@ -9,14 +9,15 @@ from histwatch._prompt.message import CONTEXT, DIALOGUE, REPLY, USER, ParsedMess
 from histwatch._prompt.phrases import last_phrase
 from histwatch._prompt.prompt import MAX_EXAMPLE_MESSAGES, Prompt
 from histwatch._state.conversation import LastCall
-from histwatch._state.profile import Profile
+from histwatch._state.profile import Profile, Profiles
 from histwatch._state.snapshot import MessageSnapshot, count_runs, dialogue_of
+from histwatch._values import keep
 
-_MAX_EXAMPLES = 64  # of one caller
+_MAX_EXAMPLES = 1_024
 
 
-def learn(prompt: Prompt, caller: Profile, last: LastCall | None) -> None:
-    """Compare a new chat's opening with that of the one before, and leave out the examples that this shows."""
+def learn(prompt: Prompt, caller: Profile, profiles: Profiles, last: LastCall | None) -> None:
+    """Compare a new chat's opening with the last one's, and leave out the examples that this shows."""
     may_open_a_chat = last is None or (
         last.caller != caller.name and not last.has_history
     )  # as after a router
@@ -27,14 +28,16 @@ def learn(prompt: Prompt, caller: Profile, last: LastCall | None) -> None:
     dialogue = [parsed for parsed in prompt.opening(MAX_EXAMPLE_MESSAGES) if parsed.kind in DIALOGUE]
     if not _has_pair(dialogue):
         caller.has_opened_a_chat = True
-        caller.examples = ()  # two chats opened alike, and we met both halfway
+        for key in [key for key, sender in profiles.examples.items() if sender == caller.name]:
+            del profiles.examples[key]  # two chats opened alike, and we met both halfway
         return
 
     shared = _shared_replies(dialogue, caller.opening)
     caller.opening = tuple([parsed.key for parsed in dialogue])
+    for key in shared:
+        keep(profiles.examples, key, caller.name, _MAX_EXAMPLES)
     if shared:
-        caller.examples = tuple(dict.fromkeys([*caller.examples, *shared]))[-_MAX_EXAMPLES:]
-        prompt.leave_out_examples(caller.examples)
+        prompt.leave_out_examples(profiles.examples)
 
 
 def _has_pair(dialogue: list[ParsedMessage]) -> bool:

@@ -4,7 +4,7 @@
     request:          Q2  A2  Q3   they share Q2 and A2, so the request has the reply
 
 Shared text must be too long for two users to have by chance. Where the messages before it differ, something
-that apps do must also explain the difference. In doubt the two stay apart: to mix two users is the worst fault.
+that apps do must also explain the difference. In doubt they stay apart, so that no two users are mixed.
 """
 
 from collections.abc import Sequence

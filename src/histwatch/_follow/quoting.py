@@ -1,4 +1,4 @@
-"""What a request holds of the words that a conversation's model wrote: in a transcript, a summary or a task."""
+"""What a request holds of a conversation's replies: in a transcript, a summary or a task."""
 
 from collections.abc import Collection, Sequence
 from itertools import pairwise

@@ -31,6 +31,9 @@ class Position(Struct):
 def position_of(call: ComparedCall, hidden_tokens: int) -> Position:
     """`hidden_tokens` is the history that the provider holds."""
     before = call.before
+    if call.prompt.request.history == "unknown":
+        earlier_calls = (before.index or 0) if before else 0
+        return Position(turn=None, index=earlier_calls + 1, new_turns=0, is_first=before is None)
     if before is None:
         position = _first_call(call, hidden_tokens)
     elif call.provider_holds_history:
@@ -40,8 +43,6 @@ def position_of(call: ComparedCall, hidden_tokens: int) -> Position:
     else:
         position = _next_call(call, before)
     position.opens_turn = _opens_turn(call, position)
-    if call.prompt.request.history == "unknown":
-        position.turn = None
     return position
 
 

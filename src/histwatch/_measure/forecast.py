@@ -1,4 +1,4 @@
-"""What a trend means for the user: the growth that a call reports, its status, and how many more calls fit."""
+"""What a trend means for the user: a call's growth and status, and how many more calls fit."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""What traffic has taught us about each model: its real name, its limit, and how its counts relate to ours."""
+"""What is known of each model: its real name, its limit, and how its counts relate to ours."""
 
 from collections.abc import Mapping
 
@@ -92,7 +92,7 @@ class Models:
             self._set_limit(model)
 
     def limit_for(self, name: str, server: Server | None) -> Limit | None:
-        """With no server given, what was learnt counts only if just one server has that model. Any thread may ask."""
+        """Any thread may ask. With no server, what was learnt counts if just one server has that model."""
         named = [model for model in list(self.served.values()) if model.requested_name == name]
         known = [model for model in named if server in (None, model.server)]
         if len(known) == 1:

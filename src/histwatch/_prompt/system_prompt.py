@@ -26,7 +26,7 @@ _LONG_LINE_CHARS = 200
 _OPENING_CHARS = 60
 
 
-class SystemPrompt(Value, frozen=True):
+class SystemPrompt(Value):
     digest: int
     counts: Counts
     line_hashes: Hashes

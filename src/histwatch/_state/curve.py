@@ -62,7 +62,7 @@ class Cut(Value):
         return Compaction(tokens_before=self.tokens_before, messages_dropped=self.messages)
 
 
-class Teeth(Value, frozen=True):
+class Teeth(Value):
     """A run of compactions with rising floors. A peak is the input just before one, a floor just after."""
 
     first_peak: int

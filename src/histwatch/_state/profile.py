@@ -21,7 +21,6 @@ class Profile(Value):
 
     has_opened_a_chat: bool = False  # it sent a prompt with no earlier turn, so it sends no examples
     opening: tuple[int, ...] = ()  # the first keys of the last chat that was met with earlier turns in it
-    examples: tuple[int, ...] = ()  # the keys of the replies that the app wrote itself
 
     fewest_turns_after_cut: int | None = None  # in a prompt from which history had left with no trace
 
@@ -40,6 +39,7 @@ class Asked(Value):
 
 class Profiles(Value):
     by_name: dict[str, Profile] = field(default_factory=dict)  # the least recently used is first
+    examples: dict[int, str] = field(default_factory=dict)  # who sends a reply that the app wrote, by its key
     recent_inputs: dict[int, Asked] = field(default_factory=dict)  # by a phrase of the input
     discarded_in: dict[int, str] = field(default_factory=dict)  # a conversation's id, by a question's key
 

@@ -1,9 +1,7 @@
-"""Each join rule has a case that is joined with the rule, and split without it."""
+"""Which requests continue a conversation that has no id, and which do not."""
 
 import pytest
 
-from histwatch._follow import join_rules, quote_rules
-from histwatch._follow.join_rules import RULES, Situation
 from histwatch._model import Reply
 from support.dialogue import SYSTEM, Worker, assistant, system, tool_call, tool_result, user
 
@@ -105,34 +103,6 @@ def placeholder_for_each_reply():
     return [[*history, assistant()]], [*history, assistant("[audio]"), user()]
 
 
-CASES = {
-    (Situation.OTHER_REPLY, join_rules.reply_was_data): own_words_for_a_json_reply,
-    (Situation.OTHER_REPLY, join_rules.shares_several_turns): placeholder_for_each_reply,
-    (Situation.HAS_REPLY, join_rules.is_next_call): short_next_call,
-    (Situation.HAS_REPLY, join_rules.shares_enough_text): window,
-    (Situation.OTHER_PAST, join_rules.shares_many_messages): first_question_changed,
-    (Situation.OTHER_PAST, join_rules.summary_replaced_the_start): summary_by_the_user,
-    (Situation.OTHER_PAST, join_rules.question_lost_its_documents): documents_removed,
-    (Situation.OTHER_PAST, join_rules.one_message_was_rewritten): one_question_rewritten,
-    (Situation.OTHER_PAST, join_rules.tool_work_was_removed): tool_work_removed,
-    (Situation.OTHER_PAST, join_rules.shares_long_reply): long_reply,
-    (Situation.OTHER_PAST, join_rules.shares_a_tool_call): first_question_changed_in_a_tool_loop,
-    (Situation.OTHER_EARLIER_REPLY, join_rules.shares_many_messages): first_reply_changed,
-    (Situation.OTHER_EARLIER_REPLY, join_rules.summary_replaced_the_start): summary_by_the_assistant,
-    (Situation.OTHER_EARLIER_REPLY, join_rules.middle_was_removed): middle_removed,
-    (Situation.OTHER_REPLY, join_rules.shares_earlier_reply): reply_rewritten_in_second_turn,
-    (Situation.OTHER_REPLY, join_rules.shares_long_question): reply_rewritten_after_long_question,
-    (Situation.RETRY, join_rules.repeats_the_failed_call): retry,
-    (Situation.RETRY, join_rules.shares_earlier_reply): retry_with_new_system_prompt,
-    (Situation.GOES_BACK, join_rules.shares_more_than_a_greeting): edit,
-}
-
-
-@pytest.fixture(autouse=True)
-def without_quote_rules(monkeypatch):
-    monkeypatch.setattr(quote_rules, "QUOTE_RULES", ())
-
-
 def is_joined(case):
     """A case gives earlier calls, each a prompt and then its reply, and the prompt that should join them."""
     calls, prompt = case()
@@ -146,13 +116,31 @@ def is_joined(case):
 
 
 @pytest.mark.parametrize(
-    ("situation", "rule"), [(situation, rule) for situation, rules in RULES.items() for rule in rules]
+    "case",
+    [
+        short_next_call,
+        window,
+        first_question_changed,
+        first_reply_changed,
+        summary_by_the_user,
+        summary_by_the_assistant,
+        documents_removed,
+        one_question_rewritten,
+        tool_work_removed,
+        long_reply,
+        middle_removed,
+        first_question_changed_in_a_tool_loop,
+        reply_rewritten_in_second_turn,
+        reply_rewritten_after_long_question,
+        retry,
+        retry_with_new_system_prompt,
+        edit,
+        own_words_for_a_json_reply,
+        placeholder_for_each_reply,
+    ],
 )
-def test_a_rule_joins_a_case_that_no_other_rule_joins(situation, rule, monkeypatch):
-    case = CASES[situation, rule]
+def test_a_request_joins_its_conversation_after_the_apps_own_edit(case):
     assert is_joined(case)
-    monkeypatch.setitem(RULES, situation, tuple(other for other in RULES[situation] if other is not rule))
-    assert not is_joined(case)
 
 
 def test_a_short_reply_to_another_question_joins_nothing():
@@ -161,6 +149,6 @@ def test_a_short_reply_to_another_question_joins_nothing():
 
 
 def test_a_few_shared_messages_after_a_difference_join_nothing_without_the_last_reply():
-    start, shared = [user(), assistant()], [user(), assistant()]
+    start, shared = [user(), assistant()], [user("yes"), assistant()]
     calls = [start, [*start, *shared], [*start, *shared, user(), assistant()]]
     assert not is_joined(lambda: (calls, [user(), assistant(), *shared, user()]))

@@ -1,10 +1,9 @@
-"""Each rule for side calls, quotes and stored replies has a case that goes wrong without it."""
+"""Side calls, and requests that hold a chat only as quotes or in the form in which the app stored it."""
 
 import json
 
 import pytest
 
-from histwatch._follow import quote_rules, side_calls, stored_reply
 from support.dialogue import SYSTEM, TOOLS, Chat, Worker, assistant, system, tool_call, user, words
 
 OTHER = system("Refunds are your job.")
@@ -107,34 +106,36 @@ def transcript_under_the_chats_own_prompt():
     return kind_of(chat, [SYSTEM, *transcript(chat.history)[1:]])
 
 
-SIDE_CASES = {
-    side_calls.is_given_a_transcript: transcript_under_the_chats_own_prompt,
-    side_calls.stands_alone: guard_with_no_instructions,
-    side_calls.differs_and_asks_for_side_work: summary_request_without_the_tools,
-    side_calls.has_nothing_to_answer: review_of_the_whole_chat,
-    side_calls.follows_a_stranger: known_agent_after_a_router_with_tools,
-    side_calls.works_on_a_delegated_task: sub_agent_with_more_tools_on_the_first_turn,
-    side_calls.is_by_an_agent_that_answers: known_agent_starts_with_no_history,
-    side_calls.replays_only_older_turns: summariser_of_the_older_turns,
-    side_calls.lost_its_instructions_to_a_summary: summary_in_place_of_the_system_prompt,
-    side_calls.asks_for_side_work: title_for_the_whole_chat,
-    side_calls.carries_the_history: handoff,
-    side_calls.was_handed_the_question: handoff_with_only_the_question,
-    side_calls.follows_a_possible_router: chat_after_a_router,
-    side_calls.has_no_history: keeper_with_tools,
-}
-SIDE_RULES = [
-    pytest.param(table, rule, is_side, id=rule.__name__)
-    for table in ("SAME_INSTRUCTIONS", "OTHER_INSTRUCTIONS")
-    for rule, is_side in getattr(side_calls, table)
-]
+@pytest.mark.parametrize(
+    "case",
+    [
+        transcript_under_the_chats_own_prompt,
+        guard_with_no_instructions,
+        summary_request_without_the_tools,
+        review_of_the_whole_chat,
+        sub_agent_with_more_tools_on_the_first_turn,
+        summariser_of_the_older_turns,
+        title_for_the_whole_chat,
+        keeper_with_tools,
+    ],
+)
+def test_a_call_that_works_on_the_chat_is_a_side_call(case):
+    assert case() == "side"
 
 
-@pytest.mark.parametrize(("table", "rule", "is_side"), SIDE_RULES)
-def test_a_side_call_rule_decides_a_case(table, rule, is_side, monkeypatch):
-    assert (SIDE_CASES[rule]() == "side") == is_side
-    monkeypatch.setattr(side_calls, table, [row for row in getattr(side_calls, table) if row[0] is not rule])
-    assert (SIDE_CASES[rule]() == "side") != is_side
+@pytest.mark.parametrize(
+    "case",
+    [
+        known_agent_after_a_router_with_tools,
+        known_agent_starts_with_no_history,
+        summary_in_place_of_the_system_prompt,
+        handoff,
+        handoff_with_only_the_question,
+        chat_after_a_router,
+    ],
+)
+def test_a_call_that_answers_the_user_under_other_instructions_is_a_main_call(case):
+    assert case() == "main"
 
 
 # Quotes. Each case returns a chat, and a prompt that should join it.
@@ -185,53 +186,43 @@ def guard_of_the_last_reply():
     return chat, transcript(chat.history[-1:])
 
 
-QUOTE_CASES = {
-    quote_rules.is_given_the_last_reply: guard_of_the_last_reply,
-    quote_rules.holds_a_summary: summary_with_no_heading,
-    quote_rules.holds_the_last_reply_as_a_summary: summary_by_a_call_that_looked_like_a_handoff,
-    quote_rules.holds_an_exchange: last_exchange,
-    quote_rules.holds_two_answers: two_replies,
-    quote_rules.quotes_the_whole_chat: only_reply,
-    quote_rules.is_a_delegated_task: task_from_a_tool_call,
-}
-
-
 def joins(case):
     chat, prompt = case()
     return chat.worker.send(prompt, assistant()).conversation_id in chat.ids
 
 
-@pytest.mark.parametrize("rule", quote_rules.QUOTE_RULES)
-def test_a_quote_rule_joins_a_case(rule, monkeypatch):
-    assert joins(QUOTE_CASES[rule])
-    monkeypatch.setattr(
-        quote_rules, "QUOTE_RULES", [each for each in quote_rules.QUOTE_RULES if each is not rule]
-    )
-    assert not joins(QUOTE_CASES[rule])
-
-
-# How an app may store a reply.
-
-STORES = {
-    stored_reply.has_text_around_it: lambda reply: f"{sentences(2)} {reply}",
-    stored_reply.is_a_part_of_it: lambda reply: reply.partition(". ")[0] + ".",
-    stored_reply.was_cut_short: lambda reply: reply[:30],
-}
-
-
-@pytest.mark.parametrize("form", stored_reply.STORED_FORMS)
-def test_a_reply_is_known_in_the_form_in_which_it_was_stored(form, monkeypatch):
-    def case():
-        chat = Chat(Worker())
-        reply = sentences()
-        chat.say(answer=assistant(reply))
-        return chat, [SYSTEM, chat.history[0], assistant(STORES[form](reply)), user()]
-
-    monkeypatch.setattr(quote_rules, "QUOTE_RULES", ())
-    monkeypatch.setattr(stored_reply, "STORED_FORMS", (form,))
+@pytest.mark.parametrize(
+    "case",
+    [
+        guard_of_the_last_reply,
+        summary_with_no_heading,
+        summary_by_a_call_that_looked_like_a_handoff,
+        last_exchange,
+        two_replies,
+        only_reply,
+        task_from_a_tool_call,
+    ],
+)
+def test_a_request_that_quotes_a_chat_joins_it(case):
     assert joins(case)
-    monkeypatch.setattr(stored_reply, "STORED_FORMS", ())
-    assert not joins(case)
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        lambda reply: f"{sentences(2)} {reply}",
+        lambda reply: reply.partition(". ")[0] + ".",
+        lambda reply: reply[:30],
+    ],
+    ids=["with text around it", "only a part", "cut short"],
+)
+def test_a_reply_is_known_in_the_form_in_which_it_was_stored(stored):
+    chat = Chat(Worker())
+    reply = sentences()
+    chat.say(answer=assistant(reply))
+    record = chat.worker.send([SYSTEM, chat.history[0], assistant(stored(reply)), user()], assistant())
+    assert record.conversation_id in chat.ids
+    assert (record.kind, record.turn, record.compaction) == ("main", 2, None)
 
 
 def test_a_greeting_in_a_transcript_joins_nothing():
