@@ -10,8 +10,8 @@ from histwatch._formats import messages as anthropic
 from histwatch._formats import responses
 from histwatch._model import Reply
 from support.dialogue import (
-    TOOLS,
     SYSTEM,
+    TOOLS,
     Chat,
     Worker,
     assistant,

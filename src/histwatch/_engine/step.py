@@ -4,6 +4,8 @@ The step does no I/O and reads no clock. It leaves the conversation that it is g
 what it learns about the app into the profiles and the model.
 """
 
+from typing import Any
+
 from msgspec.structs import astuple, replace
 
 from histwatch import _findings as findings
@@ -101,7 +103,7 @@ def _main_call(
         watermark=watermark,
         is_trimmed=call.prompt.request.provider_may_trim or (auto_trim and not call.provider_holds_history),
     )
-    fields = (*astuple(call), position, size, room, watermark, cut, trend, outlook, scope)
+    fields: tuple[Any, ...] = (*astuple(call), position, size, room, watermark, cut, trend, outlook, scope)
     return MainCall(*fields)
 
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from histwatch._follow import callers
-from histwatch._follow.quoting import is_delegated
 from histwatch._follow.side_wording import (
     keeps_memories,
     last_message_asks_for_side_work,
@@ -33,7 +32,6 @@ _MIN_APP_REQUEST_CHARS = 200  # a user who asks for a summary writes less
 # With only totals, a side call is below this share of the calls before and after it.
 _SMALL_SHARE = 0.5
 _MAX_SMALL_IN_A_ROW = 3
-OFF = set()
 
 
 def is_known(conversation: Conversation, prompt: Prompt, caller: Profile, profiles: Profiles) -> bool:
@@ -74,14 +72,12 @@ def _at_first_sight(prompt: Prompt, caller: Profile) -> bool:
 
 def _with_the_chats_instructions(call: "ComparedCall", last: LastCall) -> bool:
     prompt = call.prompt
-    if 1 not in OFF and not (
-        call.diff.related or _has_new_summary(call) or prompt.system or prompt.request.tools
-    ):
-        if last.has_history and not prompt.has_reply():
-            return True  # It stands alone, in a conversation whose calls do send history.
-    if 2 not in OFF and _is_given_a_transcript(call, last):
+    is_bare = not (prompt.system or prompt.request.tools or call.diff.related or _has_new_summary(call))
+    if is_bare and last.has_history and not prompt.has_reply():
+        return True  # It stands alone, in a conversation whose calls do send history.
+    if _is_given_a_transcript(call, last):
         return True
-    if 3 in OFF or _is_an_agent(prompt):
+    if _is_an_agent(prompt):
         return False
     # A user may ask for a summary too, so the call must also differ from the main calls in another way.
     other_tools = last.had_tools != bool(prompt.request.tools)
@@ -107,41 +103,21 @@ def _with_other_instructions(call: "ComparedCall", last: LastCall, last_caller: 
     prompt = call.prompt
     diff = call.diff
     last_was_a_chat = last_caller.answers or last.has_history
-    if 4 not in OFF and diff.related and _ends_with(prompt, REPLY):
+    if diff.related and _ends_with(prompt, REPLY):
         return True  # It has nothing to answer, and only looks back.
-    if 5 not in OFF and call.caller.answers and not last_was_a_chat:
+    if call.caller.answers and not last_was_a_chat:
         return False
-    if 6 not in OFF and not diff.holds_reply and is_delegated(prompt, last):
-        return True
-    if 7 not in OFF and call.caller.answers and (diff.related or not last.reply.calls_tools):
+    if call.caller.answers and (diff.related or not last.reply.calls_tools):
         return False  # Its replies have come back before, and it is not being used as a sub-agent.
-    if (
-        8 not in OFF
-        and diff.rewound
-        and diff.turns_undone > 0
-        and prompt.has_reply()
-        and not count_runs(REPLY, diff.added)
-    ):
+    if diff.rewound and diff.turns_undone > 0 and prompt.has_reply() and not count_runs(REPLY, diff.added):
         return True  # A summariser is given the part that is about to leave. A handoff gets the newest part.
-    if (
-        9 not in OFF
-        and not prompt.system
-        and _has_new_summary(call)
-        and len(prompt.items) > 1
-        and _ends_with(prompt, USER)
-    ):
-        if not last_message_asks_for_side_work(prompt):
-            return False  # The app's summary has replaced the system prompt too.
-    if 10 not in OFF and _asks_for_side_work(prompt):
+    if _asks_for_side_work(prompt):
         return True
+    if not prompt.system and _has_new_summary(call) and len(prompt.items) > 1 and _ends_with(prompt, USER):
+        return False  # The app's summary has replaced the system prompt too.
     if _carries_the_history(call, last):
         return False
-    if (
-        11 not in OFF
-        and last.reply.calls_tools
-        and not last.has_history
-        and _repeats_the_question(call, last)
-    ):
+    if last.reply.calls_tools and not last.has_history and _repeats_the_question(call, last):
         return False  # The first agent has handed the user's question on.
     return last_was_a_chat or not _follows_a_router(call, last)
 

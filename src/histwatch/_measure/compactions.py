@@ -60,7 +60,8 @@ def cut_of_held_history(
 
 def _is_noise(total: int, curve: Sequence[int]) -> bool:
     """A small fall in a rising curve, as with shorter search results."""
-    is_rising = len(curve) < _LEVEL_CALLS or curve[-_LEVEL_CALLS] < max(curve[1 - _LEVEL_CALLS :])
+    fall = curve[-1] - total
+    is_rising = len(curve) < _LEVEL_CALLS or curve[-1] - curve[-_LEVEL_CALLS] > fall
     return is_rising and total > NOISE * curve[-1]
 
 

@@ -48,7 +48,8 @@ def measure(call: ComparedCall, calibration: Calibration) -> Size:
     prompt = call.prompt
     counter = prompt.counter
     newest = _since_last_reply(call)
-    schemas = counter.schemas(prompt.request, bool(prompt.system))
+    schema_size = counter.schema_size(prompt.request, bool(prompt.system))
+    schemas = schema_size.tokens
     counted = counted_parts(call, current=_current_tokens(call, newest), tool_schemas=schemas)
     expected = (
         counted if counter.exact else calibrated(counted, call.snapshot.counts.tool_blocks, calibration)
@@ -58,12 +59,12 @@ def measure(call: ComparedCall, calibration: Calibration) -> Size:
     meaning = meaning_of_usage(call, sent, expected.tool_schemas, calibration.ratio)
     reported = _reported_size(call, meaning)
 
-    server = _tokens_on_server(call, reported, expected.total)
+    server = _tokens_on_server(call, reported, expected.total, schema_size.is_guess)
     if server:
         counted = replace(counted, history=counted.history + server)
         expected = replace(expected, history=expected.history + server)
 
-    source = _source(call, meaning, reported, schemas)
+    source = _source(call, meaning, reported, bool(schemas) and schema_size.is_guess)
     unexplained = _unexplained(call, reported, source, expected.total)
     total = expected.total + unexplained
     other_passes = None
@@ -83,7 +84,9 @@ def measure(call: ComparedCall, calibration: Calibration) -> Size:
         source=source,
         parts=parts,
         counted=counted,
-        comparable=source == "reported" and not truncated and not (schemas and _ran_hosted_tool(call)),
+        comparable=source == "reported"
+        and not truncated
+        and not (schemas and schema_size.is_guess and _did_hidden_work(call)),
         passing=schemas + documents,
         ratio=calibration.ratio,
         tools=tool_use(call, calibration.scaled(schemas), calibration.ratio),
@@ -141,11 +144,11 @@ def _has_uncountable(call: ComparedCall) -> bool:
     return bool(call.system.prompt.counts.uncountable or call.snapshot.counts.uncountable)
 
 
-def _tokens_on_server(call: ComparedCall, reported: int | None, sent: int) -> int:
+def _tokens_on_server(call: ComparedCall, reported: int | None, sent: int, guessed_schemas: bool) -> int:
     """The history that the provider holds: what it reports beyond what was sent."""
     if not call.provider_holds_history:
         return 0
-    if call.before is None and _opens_conversation(call, reported, sent):
+    if call.before is None and _opens_conversation(call, reported, sent, guessed_schemas):
         return 0
     if reported:
         return max(reported - sent, 0)
@@ -155,7 +158,7 @@ def _tokens_on_server(call: ComparedCall, reported: int | None, sent: int) -> in
     return last.counted.history + last.counted.current + last.output
 
 
-def _opens_conversation(call: ComparedCall, reported: int | None, sent: int) -> bool:
+def _opens_conversation(call: ComparedCall, reported: int | None, sent: int, guessed_schemas: bool) -> bool:
     """Whether the provider held nothing yet, in a conversation that we see for the first time."""
     request = call.prompt.request
     if request.previous_response_id:
@@ -163,12 +166,12 @@ def _opens_conversation(call: ComparedCall, reported: int | None, sent: int) -> 
     # In these two cases our count is too rough to show any hidden history.
     if request.history != "chained" or call.snapshot.counts.uncountable:
         return True
-    if request.tools and call.prompt.counter.guesses_schemas(request):
+    if request.tools and guessed_schemas:
         return True
     return (reported or 0) <= _MAX_ERROR_SHARE * sent + _MAX_ERROR_TOKENS
 
 
-def _source(call: ComparedCall, meaning: Meaning, reported: int | None, schemas: int) -> TokenSource:
+def _source(call: ComparedCall, meaning: Meaning, reported: int | None, guessed_schemas: bool) -> TokenSource:
     counter = call.prompt.counter
     if reported:
         return "reported"
@@ -176,9 +179,7 @@ def _source(call: ComparedCall, meaning: Meaning, reported: int | None, schemas:
         return "estimated"
     if not counter.exact or call.provider_holds_history or _has_uncountable(call):
         return "estimated"
-    if schemas and counter.guesses_schemas(call.prompt.request):
-        return "estimated"
-    return "counted"
+    return "estimated" if guessed_schemas else "counted"
 
 
 def _unexplained(call: ComparedCall, reported: int | None, source: TokenSource, expected: int) -> int:
@@ -190,10 +191,9 @@ def _unexplained(call: ComparedCall, reported: int | None, source: TokenSource, 
     return max(call.before.size.unexplained, 0)
 
 
-def _ran_hosted_tool(call: ComparedCall) -> bool:
-    """Then the usage includes what the tool found, and the next prompt will not."""
-    has_hidden_work = any(m.opaque and m.role == "assistant" for m in call.reply.messages)
-    return has_hidden_work and call.prompt.counter.guesses_schemas(call.prompt.request)
+def _did_hidden_work(call: ComparedCall) -> bool:
+    """With a hosted tool, the usage includes what the tool found, and the next prompt will not."""
+    return any(m.opaque and m.role == "assistant" for m in call.reply.messages)
 
 
 def _output_tokens(call: ComparedCall) -> int:

@@ -6,6 +6,8 @@ all kinds of text, so a user message needs better evidence than a system message
 
 from collections.abc import Mapping, Sequence
 
+from histwatch._cache import Cache
+from histwatch._hashing import text_hash
 from histwatch._model import MarkKind, Role
 from histwatch._prompt.claims import Section, has_words_outside, resolve
 from histwatch._prompt.headings import DeclaredHeading, find_heading_sections
@@ -15,11 +17,14 @@ from histwatch._prompt.marks import MAX_TEXT, Marks
 __all__ = ["Section", "Splitter"]
 
 _LONGEST_NOTICE = 40  # characters; every other framework's marker has a colon or a line break
+_LONG_CHARS = 2_000  # a longer text is searched once, and then known by its hash
+_MAX_LONG_TEXTS = 2_048
 
 
 class Splitter:
     def __init__(self, user_markers: Mapping[MarkKind, Sequence[str]], marks: Marks) -> None:
         self._marks = marks
+        self._long_texts: Cache[tuple[int, Role], list[Section]] = Cache(_MAX_LONG_TEXTS)
         self._certain_tags = dict(CERTAIN_TAGS)
         self._declared_headings: list[DeclaredHeading] = []
         for kind, texts in user_markers.items():
@@ -34,12 +39,22 @@ class Splitter:
         text = text[:MAX_TEXT]
         claims: list[Section] = []  # weakest first
         if role in ("system", "user", "assistant"):  # A tool's result may hold any text.
-            claims += self._by_markers(text, role)
+            claims += (
+                self._by_markers(text, role) if len(text) < _LONG_CHARS else self._of_long_text(text, role)
+            )
         if self._marks.used:
             claims += self._marks.claims_in(text, role)
         if not claims:
             return ()
         return resolve(claims, len(text))
+
+    def _of_long_text(self, text: str, role: Role) -> list[Section]:
+        key = (text_hash(text), role)
+        claims = self._long_texts.get(key)
+        if claims is None:
+            claims = self._by_markers(text, role)
+            self._long_texts.put(key, claims)
+        return claims
 
     def _by_markers(self, text: str, role: Role) -> list[Section]:
         # Most messages are one plain line. These quick tests spare them every search.
