@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from histwatch._follow import callers
+from histwatch._follow.quoting import is_delegated
 from histwatch._follow.side_wording import (
     keeps_memories,
     last_message_asks_for_side_work,
@@ -107,6 +108,8 @@ def _with_other_instructions(call: "ComparedCall", last: LastCall, last_caller: 
         return True  # It has nothing to answer, and only looks back.
     if call.caller.answers and not last_was_a_chat:
         return False
+    if not diff.holds_reply and is_delegated(prompt, last):
+        return True
     if call.caller.answers and (diff.related or not last.reply.calls_tools):
         return False  # Its replies have come back before, and it is not being used as a sub-agent.
     if diff.rewound and diff.turns_undone > 0 and prompt.has_reply() and not count_runs(REPLY, diff.added):
