@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from histwatch._hashing import text_hash
-from histwatch._prompt.message import DIALOGUE, REPLY, RESULT, USER
+from histwatch._prompt.message import DIALOGUE, REPLY, REPLY_SEED, RESULT, USER, USER_SEED
 from histwatch._state.snapshot import Messages, Snapshot, count_runs
 
 _MIN_EXCHANGE_TOKENS = 30  # in a question and its answer; "yes" and "OK" may come again with no fault
@@ -15,7 +15,10 @@ _MIN_DOUBLED_QUESTIONS = 3  # one is a double click
 _MIN_DOUBLED_REPLIES = 2
 _MIN_SHARE_OF_TURNS = 0.25
 _MAX_OPENING_MESSAGES = 16
-_NO_WORDS = {kind: text_hash("", kind) for kind in (USER, REPLY)}  # the key of a message with no text
+_NO_WORDS = {
+    USER: text_hash("", USER_SEED),
+    REPLY: text_hash("", REPLY_SEED),
+}  # keys of messages with no text
 
 
 class Copies(Struct):

@@ -21,6 +21,10 @@ SYSTEM = 3  # instructions
 CONTEXT = 4  # only state, memory, documents, a summary or reasoning
 DIALOGUE = frozenset((USER, REPLY, RESULT))
 
+# A key is hashed with a seed, so that it differs from every other hash of the same text.
+USER_SEED = 1
+REPLY_SEED = 2
+
 # Google ADK gives an agent the words of other agents as user messages that end like this.
 _RELAYED_ENDING = "<<<END_QUOTED_AGENT_CONTENT>>>"
 
@@ -55,7 +59,7 @@ def parse(message: Message, splitter: Splitter) -> ParsedMessage:
         return ParsedMessage(message, CONTEXT, sections=sections)
     if message.role == "assistant" or said.endswith(_RELAYED_ENDING):
         return ParsedMessage(message, REPLY, reply_key(message), sections)
-    return ParsedMessage(message, USER, text_hash(said, USER), sections)
+    return ParsedMessage(message, USER, text_hash(said, USER_SEED), sections)
 
 
 def with_text_result(parsed: ParsedMessage, reply: Message) -> ParsedMessage:
@@ -73,7 +77,7 @@ def reply_key(message: Message) -> int:
     if message.tool_calls:
         # Frameworks reformat a call's arguments and remove the text beside it, so neither is in the key.
         return value_hash([_call_key(call) for call in message.tool_calls])
-    return text_hash(message.text.strip(), REPLY)
+    return text_hash(message.text.strip(), REPLY_SEED)
 
 
 def is_call_id(text: str) -> bool:
