@@ -28,8 +28,9 @@ def views(cli, tmp_path):
 
 
 def duplicated(calls, turns):
+    values = {"copies": 2, "of": "turn", "tokens": 200, "position": 4}
     finding = Finding(
-        "duplicated_history", "2 turns are sent twice.", "Fix it.", wasted_tokens=200, position=4
+        "duplicated_history", "", "Fix it.", wasted_tokens=200, position=4, template="copies", values=values
     )
     return [replace(call, findings=(finding,), site=SITE) if call.turn in turns else call for call in calls]
 
@@ -51,7 +52,7 @@ def test_a_finding_has_its_place_waste_and_line_of_code(views):
 def test_a_problem_that_has_stopped_is_told_in_the_past(views):
     for text in views(duplicated(play(), (3, 4))):
         assert "This conversation had a problem that has stopped." in text
-        assert "2 turns were sent twice." in text
+        assert "The prompt had a second copy of 2 turns (200 tokens)." in text
 
 
 def test_waste_is_added_up_over_conversations_and_a_live_problem_is_the_example(views):

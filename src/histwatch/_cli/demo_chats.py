@@ -26,6 +26,7 @@ _TOOL_NAME = "fare_rules"
 
 # openai 3 moved from httpx to httpx2, and a transport must come from the one that it uses.
 _http = importlib.import_module(type(openai.DEFAULT_CONNECTION_LIMITS).__module__.partition(".")[0])
+
 _RULES = """You are the booking assistant of a railway. Help the customer plan, book and change journeys.
 Quote prices in euros, with taxes. Confirm the date, the train and the total before you charge a card.
 Never promise a connection of under ten minutes. Look up the fare rules when you are asked about refunds.

@@ -249,6 +249,18 @@ class Comparison:
     def curves(self) -> dict[str, list[Point]]:
         return {"before": curve_of(self.before, self.unit), "after": curve_of(self.after, self.unit)}
 
+    @property
+    def limit(self) -> int | None:
+        """None unless it is that of every conversation in both runs."""
+        return _only(
+            {each.last.window_limit for run in (self.before, self.after) for each in run.conversations}
+        )
+
+    @property
+    def watermark(self) -> int | None:
+        """None unless it is that of every conversation in the run after."""
+        return _only({each.last.watermark for each in self.after.conversations})
+
 
 def compare(before: Run, after: Run, warnings: Sequence[str] = ()) -> Comparison:
     weights = weights_of(before, after)
@@ -317,6 +329,10 @@ def _row(
         change = f"{percent:+,.0f}%"
     tone: Tone = "good" if after < before else "warn"
     return Row(label, shown(before), shown(after), change, tone if is_judged else "neutral")
+
+
+def _only(values: set[int | None]) -> int | None:
+    return next(iter(values)) if len(values) == 1 else None
 
 
 def _thousand(cost: float | None) -> float | None:

@@ -50,19 +50,13 @@ def _chart(comparison: Comparison) -> dict[str, object] | None:
     if comparison.matched is None:
         return None
     turns = comparison.matched.turns
-    runs = (comparison.before, comparison.after)
     return {
         "unit": comparison.unit,
         **{side: [asdict(point) for point in curve] for side, curve in comparison.curves.items()},
         "compared": [min(turns), max(turns)] if comparison.unit == "turn" else None,
-        # A line is drawn only if it holds for every conversation that it is drawn over.
-        "limit": _only({each.last.window_limit for run in runs for each in run.conversations}),
-        "watermark": _only({each.last.watermark for each in comparison.after.conversations}),
+        "limit": comparison.limit,
+        "watermark": comparison.watermark,
     }
-
-
-def _only(values: set[int | None]) -> int | None:
-    return next(iter(values)) if len(values) == 1 else None
 
 
 def check_can_write(path: str | os.PathLike[str], sources: Sequence[str] = ()) -> None:
