@@ -5,6 +5,8 @@
 Each tool runs in its own process, and they take turns at the same 200 calls: 25 chats of 8 turns. A tool's
 time is that of its process, less that of a process with no tool. The figures are ratios to the official
 instrumentor. Flushing is included; exporting is not.
+
+Start-up is the time for which importing the tool and switching it on hold up a new process.
 """
 
 import argparse
@@ -24,6 +26,7 @@ from rich.table import Table
 CHATS = 25
 TURNS = 8
 WARM_UP_ROUNDS = 2
+STARTS = 3
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,23 @@ def serve(setup, pipe):
             pipe.send(play(model, pipe.recv(), histwatch.flush))
 
 
+def time_start_up(setup):
+    import openai.resources.chat.completions  # noqa: F401 - the app pays for this with any tool
+    from opentelemetry.sdk.metrics import MeterProvider
+    from opentelemetry.sdk.trace import TracerProvider
+
+    providers = TracerProvider(), MeterProvider()
+    started = time.perf_counter()
+    switch_on(setup.tool, *providers, **setup.settings)
+    return time.perf_counter() - started
+
+
+def start_up(setup):
+    """The least of a few starts, since other work on the machine only adds to one."""
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        return min(pool.map(time_start_up, [setup] * STARTS, chunksize=1))
+
+
 def measure(setups, rounds):
     pipes = {}
     for name, setup in setups.items():
@@ -99,16 +119,22 @@ def main():
         }
         setups = {"none": Setup("none"), "official": Setup("official"), **ours}
         results = measure(setups, parser.parse_args().rounds)
+        starts = {name: start_up(setups[name]) for name in ("official", *ours)}
 
     def added(name, clock):
         return statistics.median(getattr(r[name], clock) - getattr(r["none"], clock) for r in results)
 
     official_us = added("official", "process") / (CHATS * TURNS) * 1e6
     table = Table(
-        "histwatch", "caller's thread", "whole process", caption=f"1 is {official_us:.0f} µs a call"
+        "histwatch",
+        "caller's thread",
+        "whole process",
+        "start-up",
+        caption=f"1 is {official_us:.0f} µs a call",
     )
     for name in ours:
         ratios = [added(name, clock) / added("official", clock) for clock in ("caller", "process")]
+        ratios.append(starts[name] / starts["official"])
         table.add_row(name, *[f"{ratio:.2f}" for ratio in ratios])
     Console().print(table)
 

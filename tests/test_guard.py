@@ -1,5 +1,7 @@
 """Our own failures stay inside histwatch, and the app's own exceptions pass through it."""
 
+import ast
+import asyncio
 import contextlib
 import ctypes
 import functools
@@ -7,6 +9,7 @@ import json
 import random
 import signal
 import threading
+from pathlib import Path
 
 import openai
 import pytest
@@ -14,6 +17,8 @@ import pytest
 import histwatch
 from histwatch import _guard
 from histwatch._guard import Guard, ours, report
+from histwatch.history import Compactor
+from support.dialogue import assistant, user
 from support.transport import Provider
 
 pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX signals")
@@ -160,3 +165,56 @@ def test_calls_are_recorded_as_before_after_many_time_outs(watch, background):
     histwatch.flush()
     assert len(telemetry.spans) == before + 2
     assert not _guard.failures
+
+
+@every_catch
+def test_a_failure_that_a_future_delivers_is_kept_from_the_app(catch, swallowed):
+    async def wait():
+        future = asyncio.get_running_loop().create_future()
+        future.get_loop().call_soon(future.set_exception, TimeoutError())
+        await future
+
+    catch(lambda: asyncio.run(wait()))
+    assert _guard.failures == {"testing": 1}
+    swallowed.clear()
+
+
+def test_a_time_out_inside_a_summariser_reaches_the_app():
+    signal.signal(signal.SIGALRM, plain)
+    compactor = Compactor(
+        model="gpt-4o", summarize=lambda _: signal.raise_signal(signal.SIGALRM), watermark=500
+    )
+    messages = [message for _ in range(20) for message in (user(), assistant())]
+    with pytest.raises(ValueError, match="too slow"):
+        compactor.compact([*messages, user()])
+
+
+# What a time-out's exception is likely to be, or to inherit from.
+BROAD = {"BaseException", "Exception", "OSError", "RuntimeError", "TimeoutError", "ValueError"}
+OUTSIDE_THE_APP = {"_cli", "_logs", "_report"}
+
+
+def names_in(*nodes):
+    return {inner.id for node in nodes for inner in ast.walk(node) if isinstance(inner, ast.Name)}
+
+
+def could_swallow(node):
+    if isinstance(node, ast.Call):
+        return ast.unparse(node.func) == "contextlib.suppress" and BROAD & names_in(*node.args)
+    if not isinstance(node, ast.ExceptHandler) or isinstance(node.type, ast.Call):
+        return False
+    raises_again = ast.unparse(node.body[-1]) == "raise"
+    return BROAD & names_in(node.type) and not raises_again and "report" not in names_in(node.body[0])
+
+
+def test_every_broad_catch_that_runs_in_the_app_uses_the_guard():
+    """Write `except ours(...)`, or `suppress` from `_guard`, or call `report` first."""
+    package = Path(histwatch.__file__).parent
+    places = [
+        f"{path.relative_to(package)}:{node.lineno}"
+        for path in package.rglob("*.py")
+        if OUTSIDE_THE_APP.isdisjoint(path.relative_to(package).parts)
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if could_swallow(node)
+    ]
+    assert places == []

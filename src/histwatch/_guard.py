@@ -4,6 +4,7 @@ The app's own exceptions pass. A time-out can be raised between any two of our i
 handler, as in Celery and RQ, by another thread, or by gevent's hub. It is told by its traceback.
 """
 
+import contextlib
 import dis
 import functools
 import inspect
@@ -35,10 +36,8 @@ def say_once(key: Hashable, message: str, *args: object) -> None:
     if key in _said or len(_said) >= _MAX_NOTICES:
         return
     _said.add(key)
-    try:
+    with suppress(Exception):  # the app's log handler may raise
         logger.warning(message, *args)
-    except ours(Exception):  # the app's log handler may raise
-        return
 
 
 def count_lost(calls: int, message: str = "", *args: object) -> None:
@@ -104,6 +103,15 @@ def ours(*kinds: type[_Error]) -> tuple[type[_Error], ...]:
     return () if isinstance(error, kinds) and is_the_apps(error) else kinds
 
 
+class suppress(contextlib.suppress):
+    """As `contextlib.suppress`, but it lets the app's own exceptions pass."""
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> bool:
+        return error is not None and super().__exit__(kind, error, trace) and not is_the_apps(error)
+
+
 def is_the_apps(error: BaseException) -> bool:
     """Whether the exception interrupted the code that it came out of, rather than arose from it."""
     step = error.__traceback__
@@ -116,7 +124,7 @@ def is_the_apps(error: BaseException) -> bool:
         on_a_socket = on_a_socket or "socket" in step.tb_frame.f_code.co_name
         step = step.tb_next
     if _is_switch(step.tb_frame):
-        return not on_a_socket  # a socket's own time-out arrives in the same way
+        return not (on_a_socket and isinstance(error, OSError))  # a socket's own time-out arrives so too
     return _is_from_another_thread(error, step)
 
 
@@ -155,7 +163,10 @@ def _is_from_another_thread(error: BaseException, last: TracebackType) -> bool:
         return False  # C code raises these in the same way, as with StopIteration
     if error.args and kind.__module__ != "rq.timeouts":  # RQ gives its class a message first
         return False
-    return _RAISES.isdisjoint(last.tb_frame.f_code.co_code[last.tb_lasti : last.tb_lasti + 1])
+    frame = last.tb_frame
+    if frame.f_code.co_flags & inspect.CO_COROUTINE or frame.f_back is None:
+        return False  # an awaited future, or Cython's code, raises with no `raise` too
+    return _RAISES.isdisjoint(frame.f_code.co_code[last.tb_lasti : last.tb_lasti + 1])
 
 
 def _package_of(frame: FrameType) -> str:

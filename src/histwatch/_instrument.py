@@ -1,6 +1,7 @@
 """instrument, uninstrument, and the entry point for opentelemetry-instrument."""
 
 import contextlib
+import importlib
 import os
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -90,6 +91,8 @@ def instrument(
         with _guard.Guard("finding the app's code"):
             site.note_the_app()
         _capture.install(settings.disable)
+        if settings.auto_trim:
+            importlib.import_module("histwatch._capture.auto_trim")  # too slow to import inside a call
         runtime.start(settings, tracer_provider, meter_provider)  # last: its threads would slow the rest
 
 

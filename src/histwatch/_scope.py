@@ -1,6 +1,5 @@
 """What the caller says about the next calls: their conversation, labels, facts, marks and kind."""
 
-import contextlib
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar, Token
 from itertools import islice
@@ -8,7 +7,7 @@ from typing import TypeVar, get_args
 from uuid import UUID
 
 from histwatch._engine import runtime as _runtime
-from histwatch._guard import report, say_once
+from histwatch._guard import report, say_once, suppress
 from histwatch._model import MarkKind, Scope
 from histwatch._settings import MAX_LABEL_CHARS, MAX_LABELS, label_text
 
@@ -61,7 +60,7 @@ class Block:
         if entry is None:
             return
         if entry is _innermost.get():
-            with contextlib.suppress(ValueError, RuntimeError):
+            with suppress(ValueError, RuntimeError):
                 _innermost.reset(entry.token)
                 return
         # A generator left the block out of order or from another context, where the entry cannot be removed.
@@ -213,7 +212,7 @@ def current() -> Scope:
                 scope = _overlaid(scope, found)
         except Exception as error:
             report(f"asking {probe.__module__.rpartition('.')[2]} for the conversation", error)
-            with contextlib.suppress(ValueError):  # another thread dropped it first
+            with suppress(ValueError):  # another thread dropped it first
                 probes.remove(probe)
     return scope
 

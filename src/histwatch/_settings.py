@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args
 from urllib.parse import urlsplit
 from uuid import UUID
 
+from histwatch._guard import ours
 from histwatch._model import MarkKind
 
 MAX_LABELS = 16
@@ -50,7 +51,7 @@ class Settings:
             if text := os.environ.get(variable, "").strip():
                 try:
                     values[name] = _checked(name, rule.from_text(text))
-                except (ValueError, KeyError):
+                except ours(ValueError, KeyError):
                     raise ValueError(f"{variable} must be {rule.expected}, not {text!r}") from None
         return cls(**values)
 
@@ -81,7 +82,7 @@ def _url(value: object) -> str | None:
         return None
     try:
         url = urlsplit(value)
-    except ValueError:
+    except ours(ValueError):
         return None
     return value if url.scheme in ("http", "https") and url.hostname else None
 

@@ -1,6 +1,5 @@
 """A call in flight. It begins in the caller's context, and is finished or discarded exactly once."""
 
-import contextlib
 import sys
 import time
 import weakref
@@ -17,7 +16,7 @@ from histwatch._capture.evidence import Doubt
 from histwatch._engine import runtime as _runtime
 from histwatch._engine.finished_call import Endpoint, FinishedCall, NotedCall
 from histwatch._formats import Events, endings
-from histwatch._guard import Guard, report
+from histwatch._guard import Guard, report, suppress
 from histwatch._model import Reply, Request, Scope
 from histwatch._process import process
 
@@ -320,7 +319,7 @@ class Fallback:
             with _RECORDING:
                 held.release_own_failures()
         # The garbage collector can close a coroutine from another context, where the token is not valid.
-        with contextlib.suppress(ValueError, RuntimeError):
+        with suppress(ValueError, RuntimeError):
             _fallback.reset(self._token)
 
 

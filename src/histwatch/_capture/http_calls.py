@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from histwatch import _formats, _scope
-from histwatch._capture import auto_trim, held, httpx_responses, layers, providers, streams
+from histwatch._capture import held, httpx_responses, layers, providers, streams
 from histwatch._capture.call import Call, Fallback, Start, discard_fallback, record_answered
 from histwatch._capture.exchange import Exchange
 from histwatch._capture.patching import Arguments, Keywords
@@ -160,6 +160,8 @@ class Endpoints:
 
 def _trim(asked: _Asked, options: Any, runtime: _runtime.Runtime) -> None:
     endpoint = asked.endpoint
+    from histwatch._capture import auto_trim  # it brings all the remedies, which most apps do not need
+
     trimmed = auto_trim.trim(endpoint.request(asked.body), endpoint.wire_format, options, runtime)
     if trimmed is None:
         return

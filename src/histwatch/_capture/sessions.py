@@ -13,7 +13,7 @@ from histwatch._capture import providers
 from histwatch._capture.call import Call
 from histwatch._capture.evidence import Doubt
 from histwatch._formats.sessions import Began, Ended, FirstContent, Session, Step
-from histwatch._guard import Guard
+from histwatch._guard import Guard, suppress
 from histwatch._model import Scope
 
 _ask_owner: ContextVar[Callable[[], Scope]] = ContextVar("histwatch_connection_owner", default=Scope)
@@ -39,7 +39,7 @@ def owned_by(owner: object, find: Callable[[Any], Scope]) -> Iterator[None]:
         yield
     finally:
         # The garbage collector can close a coroutine from another context, where the token is not valid.
-        with contextlib.suppress(ValueError):
+        with suppress(ValueError):
             _ask_owner.reset(token)
 
 

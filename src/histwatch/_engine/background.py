@@ -121,13 +121,8 @@ class Background:
                 if not self._record_next():
                     return True
             finally:
-                self._release_if_held()
-
-    def _release_if_held(self) -> None:
-        try:
-            self._recording.release()
-        except _guard.ours(RuntimeError):
-            return
+                with _guard.suppress(RuntimeError):  # it was not acquired
+                    self._recording.release()
 
     def _start_worker(self) -> None:
         """The worker sleeps between batches, and waits for no signal. So it can be a greenlet too."""

@@ -22,7 +22,6 @@ from histwatch._engine.finished_call import EndedCall, FinishedCall
 from histwatch._guard import Guard, lost_calls
 from histwatch._model import Api
 from histwatch._process import process, start_thread
-from histwatch._prompt.marks import Marks
 from histwatch._settings import Settings
 from histwatch._sinks import FLUSH_SECONDS, Sink
 from histwatch._sinks.endpoints import Providers, Urls
@@ -30,6 +29,7 @@ from histwatch._tokens import time_limit, vocabulary
 
 if TYPE_CHECKING:
     from histwatch._engine.analyzer import Analyzer
+    from histwatch._prompt.marks import Marks
     from histwatch._record import CallRecord
     from histwatch._sinks.outputs import Outputs
     from histwatch._sinks.prompts import PromptsSink
@@ -54,7 +54,7 @@ class Runtime:
     def __init__(self) -> None:
         self.running = False
         self.settings = Settings()
-        self.marks = Marks()
+        self._marks: list[Marks] = []  # none until they are needed
         self.sinks: Sequence[Sink] = ()
         self._prompts: PromptsSink | None = None
         self.listeners: list[Listener] = []  # code in this process that reads the records; `stop` keeps them
@@ -82,6 +82,14 @@ class Runtime:
         self._calls = 0
         self._calls_at_last_send = 0
         self._lost_at_last_flush = lost_calls()
+
+    @property
+    def marks(self) -> "Marks":
+        if not self._marks:
+            from histwatch._prompt.marks import Marks
+
+            self._marks.append(Marks())  # if two threads get here, both use the first
+        return self._marks[0]
 
     @property
     def analyzer(self) -> "Analyzer":
@@ -112,7 +120,7 @@ class Runtime:
             self._may_be_sole_exporter = Urls.of(settings.endpoint).exist and not has_files
             self._is_loaded = self._is_prepared = self._has_begun = False
             self.running = True
-        if has_files or self._analyzer or not self._records_in_background():
+        if has_files or settings.auto_trim or self._analyzer or not self._records_in_background():
             self._load()
             return
         if settings.tokenizer == "auto":
@@ -174,7 +182,7 @@ class Runtime:
             self.settings = Settings()
             self.sinks = ()
             self._prompts = None
-            self.marks = Marks()
+            self._marks = []
             self._analyzer = None
             self._given = Providers()
             self._calls_at_last_send = self._calls
@@ -344,7 +352,7 @@ class Runtime:
         other = Runtime()
         other.running = self.running
         other.settings = self.settings
-        other.marks = self.marks
+        other._marks = [self.marks]
         other.sinks = self.sinks
         other.finish_ended_calls = self.finish_ended_calls
         other.finish_open_calls = self.finish_open_calls

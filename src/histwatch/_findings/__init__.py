@@ -13,6 +13,7 @@ from histwatch._findings._kind import Evidence, FindingKind, Need, SizeAlarm, tr
 from histwatch._findings._wording import filled
 from histwatch._findings.cache_busting import MIN_CACHED_TOKENS
 from histwatch._findings.dropped_facts import DroppedFacts, facts_held
+from histwatch._guard import ours
 from histwatch._measure.main_call import MainCall
 from histwatch._record import CallRecord, Finding
 
@@ -86,7 +87,7 @@ def evidence_of(finding: Finding, stopped: bool = False) -> str:
         return finding.evidence
     try:
         return filled(KINDS[finding.code].templates[finding.template], finding.values, stopped)
-    except (KeyError, TypeError, ValueError, OverflowError):
+    except ours(KeyError, TypeError, ValueError, OverflowError):
         return finding.evidence
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from histwatch._formats import caching, claude, content, context_edits, endings, readers, sampling, usage
 from histwatch._formats.protocol import Format, NoteStyle
 from histwatch._formats.values import UNKNOWN_MODEL, count, elements, fields, json_text, name, plain, string
+from histwatch._guard import ours
 from histwatch._model import Message, Reply, Request, Role, Server, ToolCall, ToolResult
 
 _OWN_PARTS = frozenset(("image_url", "input_audio", "file"))
@@ -217,7 +218,7 @@ class Events(readers.Events):
             if type(text := delta["content"]) is str and self._text and not more:
                 self._text.append(text)
                 return False
-        except (AttributeError, KeyError, TypeError, ValueError):
+        except ours(AttributeError, KeyError, TypeError, ValueError):
             pass
         return self._feed_any(fields(event))
 

@@ -1,7 +1,6 @@
 """Amazon Bedrock's InvokeModel. The body is the vendor's own, so most of it is read by another format."""
 
 import base64
-import contextlib
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,6 +9,7 @@ from histwatch._formats import chat, converse, endings, framing, messages, reade
 from histwatch._formats.protocol import Format
 from histwatch._formats.usage import Usage, additive
 from histwatch._formats.values import count, elements, fields, string
+from histwatch._guard import ours, suppress
 from histwatch._model import Message, Reply, Request, Server
 
 # The same operation makes images and embeddings. A prompt is for a text model if it has one of these.
@@ -126,7 +126,7 @@ def _format_of_reply(body: Mapping[str, Any]) -> Format | None:
 def _usage_in_headers(headers: Mapping[str, str]) -> Usage:
     counts = {}
     for key, header in _COUNT_HEADERS.items():
-        with contextlib.suppress(ValueError):
+        with suppress(ValueError):
             counts[key] = count(int(headers.get(header, "")))
     return additive(counts)
 
@@ -202,7 +202,7 @@ def _decoded(data: object) -> object:
     """The wire has base64, which botocore decodes."""
     try:
         raw = base64.b64decode(data) if isinstance(data, str) else data
-    except ValueError:
+    except ours(ValueError):
         return None
     return framing.decoded(raw) if isinstance(raw, bytes) else None
 

@@ -8,6 +8,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from histwatch._formats.values import count, fields, name
+from histwatch._guard import ours
 
 _MAX_DEPTH = 200
 BAD_BYTE = re.compile("[\udc80-\udcff]")
@@ -34,7 +35,7 @@ def decoded(value: Any) -> Any:
     while isinstance(value, str) and value.lstrip().startswith(("{", "[", '"{', '"[')):
         try:
             value = parse_json(value)
-        except ValueError:
+        except ours(ValueError):
             break
     return value
 
@@ -47,7 +48,7 @@ def tokens(value: object) -> int | None:
 def whole_number(holder: Mapping[str, Any], key: str) -> int:
     try:
         return int(holder[key])
-    except (ValueError, TypeError, OverflowError):
+    except ours(ValueError, TypeError, OverflowError):
         raise ValueError(f'"{key}" must be a whole number, not {str(holder[key])[:40]!r}') from None
 
 
@@ -79,7 +80,7 @@ def time_ns(value: object) -> int:
     try:
         time = datetime.fromisoformat(_for_python_3_10(str(value)))
         return round(time.replace(tzinfo=time.tzinfo or timezone.utc).timestamp() * 10**6) * 1000
-    except (ValueError, OverflowError):
+    except ours(ValueError, OverflowError):
         raise ValueError(f"{str(value)[:40]!r} is not a time such as 2026-03-01T09:30:00Z") from None
 
 

@@ -1,6 +1,5 @@
 """Anthropic's Messages API."""
 
-import contextlib
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,6 +20,7 @@ from histwatch._formats import (
 )
 from histwatch._formats.protocol import Format, NoteStyle
 from histwatch._formats.values import UNKNOWN_MODEL, count, elements, fields, json_text, name, string
+from histwatch._guard import suppress
 from histwatch._model import Message, Reply, Request, Server, ToolCall, ToolResult
 
 _VERTEX_PATH = re.compile(r"publishers/anthropic/models/([^/:]+):(?:rawPredict|streamRawPredict)$")
@@ -239,7 +239,7 @@ class _StreamedBlock:
         if key := _STREAMED_TEXT.get(string(self.start.get("type"))):
             return {**self.start, key: string(self.start.get(key)) + streamed}
         arguments = streamed or self.start.get("input")
-        with contextlib.suppress(ValueError, RecursionError):  # The stream may have been cut.
+        with suppress(ValueError, RecursionError):  # The stream may have been cut.
             arguments = json.loads(streamed)
         return {**self.start, "input": arguments}
 

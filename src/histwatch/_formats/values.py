@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from histwatch._guard import ours
+
 UNKNOWN_MODEL = "unknown"
 MAX_NAME = 256  # characters; a Bedrock ARN, the longest real model name, takes about 120
 _MAX_COUNT = 10**10  # far above any window, and safe in a 64-bit attribute
@@ -56,5 +58,5 @@ def json_text(value: object) -> str:
         return value or ""
     try:
         return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=lambda _: None)
-    except (TypeError, ValueError, RecursionError):
+    except ours(TypeError, ValueError, RecursionError):
         return ""

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
+from histwatch._guard import ours
 from histwatch._record import FORMAT_VERSION, PART_NAMES, UNKNOWN, VERSION_KEY, CallRecord
 
 
@@ -78,7 +79,7 @@ def from_line(line: bytes | str) -> CallRecord:
         return _with_known_parts(call)
     try:
         values = json.loads(line)
-    except (ValueError, RecursionError):
+    except ours(ValueError, RecursionError):
         raise ValueError("not a recorded call: it is not JSON") from None
     return from_json(values)
 

@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from histwatch._findings import KINDS, evidence_of, urgency
+from histwatch._guard import ours
 from histwatch._record import PART_NAMES, Block, CallRecord, Finding
 from histwatch._record.codec import encodable, from_values
 
@@ -258,7 +259,7 @@ def _with_json_parsed(attributes: Mapping[str, Any], names: Iterable[str]) -> _A
         if isinstance(parsed.get(name), str):
             try:
                 parsed[name] = json.loads(parsed[name])
-            except (ValueError, RecursionError):  # a backend may have cut the text short
+            except ours(ValueError, RecursionError):  # a backend may have cut the text short
                 del parsed[name]
     return parsed
 
@@ -293,5 +294,5 @@ def _unpack(event: Mapping[str, Any]) -> Mapping[str, Any]:
         return event
     try:
         return dict(json.loads(packed)[FINDING_EVENT])
-    except (ValueError, TypeError, RecursionError):  # a backend may have cut the string short
+    except ours(ValueError, TypeError, RecursionError):  # a backend may have cut the string short
         return event

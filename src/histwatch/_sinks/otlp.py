@@ -24,7 +24,7 @@ from opentelemetry.sdk.resources import SERVICE_INSTANCE_ID, SERVICE_NAME, OTELR
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import SpanExportResult
 
-from histwatch._guard import Guard, count_lost, logger, lost_calls, ours, say_once
+from histwatch._guard import Guard, count_lost, logger, lost_calls, ours, say_once, suppress
 from histwatch._printable import printable_url
 from histwatch._process import process, start_thread, wait_until
 from histwatch._sinks.metrics import BUCKETS
@@ -142,10 +142,8 @@ class _Sender:
         self._wake()
 
     def _wake(self) -> None:
-        try:
+        with suppress(RuntimeError):  # it has been woken already
             self._asleep.release()
-        except ours(RuntimeError):  # it has been woken already
-            return
 
     def _answer(self) -> None:
         requests = self._requests
@@ -156,7 +154,7 @@ class _Sender:
     def _run(self) -> None:
         while True:
             self._asleep.acquire(timeout=self._seconds)
-            if self._process_id != os.getpid():  # a greenlet goes on in a forked child
+            if self._process_id != process.id:  # a greenlet goes on in a forked child
                 return
             if self._is_stopped:
                 break

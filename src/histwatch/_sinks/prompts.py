@@ -7,7 +7,7 @@ from collections import deque
 
 from opentelemetry.context import Context
 
-from histwatch._guard import say_once
+from histwatch._guard import ours, say_once
 from histwatch._model import Reply, Request
 from histwatch._process import process
 from histwatch._prompt.listing import Lister
@@ -56,7 +56,7 @@ class PromptsSink:
                 if not self._writer.is_behind or time.monotonic() > gives_up:
                     return
                 time.sleep(0.005)
-        except (sqlite3.Error, OSError) as error:
+        except ours(sqlite3.Error, OSError) as error:
             self._say_why_not(error)
 
     def _keep(self, record: CallRecord, request: Request) -> None:
@@ -67,7 +67,7 @@ class PromptsSink:
                 list(self._lister.uncounted(request)) if record.kind == "main" else [],
                 lambda message: self._lister.counted(message, request),
             )
-        except (sqlite3.Error, OSError) as error:
+        except ours(sqlite3.Error, OSError) as error:
             self._say_why_not(error)
 
     def _say_why_not(self, error: Exception) -> None:

@@ -25,6 +25,7 @@ from pathlib import Path
 
 import msgspec
 
+from histwatch._guard import ours, suppress
 from histwatch._prompt.listing import ListedMessage, UncountedMessage
 from histwatch._record import CallRecord, codec
 
@@ -154,7 +155,7 @@ class Writer:
         for file in moved:
             file.unlink(missing_ok=True)
         if moved:
-            with contextlib.suppress(OSError):  # more calls wait
+            with suppress(OSError):  # more calls wait
                 self._folder.rmdir()
 
 
@@ -217,7 +218,7 @@ def refuse_if_packed(path: str) -> None:
     """A gzipped log can be read, but SQLite needs the file itself."""
     if not os.path.isfile(path):
         return
-    with contextlib.suppress(OSError, EOFError, zlib.error), gzip.open(path) as file:
+    with suppress(OSError, EOFError, zlib.error), gzip.open(path) as file:
         if _has_our_id(file):
             raise ValueError(f"{path} is a gzipped prompts file; unpack it first")
 
@@ -317,7 +318,7 @@ def _reading(path: str) -> Iterator[sqlite3.Connection]:
 def _errors_named(path: str) -> Iterator[None]:
     try:
         yield
-    except (sqlite3.Error, zlib.error, ValueError, TypeError) as error:
+    except ours(sqlite3.Error, zlib.error, ValueError, TypeError) as error:
         raise ValueError(f"{path} cannot be used as a prompts file: {error}") from None
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from opentelemetry.context import Context
 
 from histwatch._findings import in_words
-from histwatch._guard import say_once
+from histwatch._guard import ours, say_once
 from histwatch._model import Reply, Request
 from histwatch._record import CallRecord, codec
 from histwatch._record.codec import from_json, to_line
@@ -39,7 +39,7 @@ class RecordingSink:
     def emit(self, record: CallRecord, request: Request, reply: Reply, parent: Context) -> None:
         try:
             append(self._path, record)
-        except OSError as error:
+        except ours(OSError) as error:
             say_once(
                 ("recording", self._path),
                 "histwatch cannot write to the recording %s (%s). Calls are left out of it until it can; "

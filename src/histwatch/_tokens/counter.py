@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from histwatch._cache import Cache
+from histwatch._guard import ours
 from histwatch._hashing import value_hash
 from histwatch._model import Api, Message, Request, ToolCall
 from histwatch._tokens import schemas, time_limit, vocabulary
@@ -159,7 +160,7 @@ class Counter:
             if schemas.is_tree((tools, output)):
                 has_hosted_tool = not all(request.parse_tool(tool).is_function for tool in tools)
                 return SchemaSize(self._written(tools, output), is_guess=has_hosted_tool)
-        except _MALFORMED:
+        except ours(*_MALFORMED):
             pass
         return SchemaSize(self.text(schemas.outline((tools, output))), is_guess=True)
 
@@ -238,7 +239,7 @@ def _cache_key(wire: Any) -> int | None:
     """Equal values may get different keys, which only costs a recount."""
     try:
         return hash(marshal.dumps(wire, 4))  # this version writes a shared or circular part once
-    except ValueError:  # not plain data, such as an enum
+    except ours(ValueError):  # not plain data, such as an enum
         return hash(repr(wire)) if schemas.is_tree(wire) else None
 
 
@@ -248,5 +249,5 @@ def _rewritten(arguments: str) -> str:
         return arguments
     try:
         return schemas.compact(json.loads(arguments))
-    except (ValueError, RecursionError):
+    except ours(ValueError, RecursionError):
         return arguments

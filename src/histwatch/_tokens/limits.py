@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from functools import cache
 
-from histwatch._guard import say_once
+from histwatch._guard import ours, say_once
 from histwatch._model import Limit, Server
 from histwatch._tokens.rules import spellings_of, table_key
 
@@ -59,7 +59,7 @@ def _table() -> Mapping[str, list[int]]:
     """It is empty in a bundled app that lacks the file, where limits are then unknown."""
     try:
         table: dict[str, list[int]] = json.loads(pkgutil.get_data(__name__, "limits.json") or b"")["models"]
-    except (OSError, ValueError):
+    except ours(OSError, ValueError):
         say_once(
             "limits",
             "histwatch cannot read its file _tokens/limits.json, so it knows no model's limit. "
@@ -85,5 +85,5 @@ def _may_be_self_hosted(model: str, server: Server | None) -> bool:
     host, _ = server
     try:
         return not ipaddress.ip_address(host).is_global
-    except ValueError:
+    except ours(ValueError):
         return "." not in host or host.endswith(_PRIVATE_DOMAINS)

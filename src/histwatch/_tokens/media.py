@@ -7,6 +7,7 @@ import struct
 from collections.abc import Callable
 from functools import partial
 
+from histwatch._guard import ours
 from histwatch._model import Media
 
 ImageRule = Callable[[int, int, str | None], int]  # width, height and detail to tokens
@@ -95,7 +96,7 @@ def image_size(data: str) -> tuple[int, int] | None:
     """The width and height of a PNG, GIF, WebP or JPEG image in base64 or a data URL."""
     try:
         size = _size_in_header(data)
-    except (ValueError, struct.error):
+    except ours(ValueError, struct.error):
         return None
     return (size[0], size[1]) if size and all(size) else None
 
@@ -133,7 +134,7 @@ def _jpeg_size(data: str) -> tuple[int, int] | None:
 def _audio_seconds(data: str) -> float:
     try:
         head = _bytes_at(data, 0, 32)
-    except ValueError:
+    except ours(ValueError):
         return 0
     rate = int.from_bytes(head[28:32], "little") if head[8:16] == b"WAVEfmt " else 0
     return len(data) * 3 / 4 / (rate or _COMPRESSED_AUDIO_BYTES_PER_S)

@@ -9,7 +9,8 @@ import threading
 from collections.abc import Callable
 from time import monotonic
 
-from histwatch._guard import say_once
+from histwatch._guard import ours, say_once
+from histwatch._process import process
 
 Encode = Callable[[str], list[int]]
 
@@ -41,7 +42,7 @@ class _Load:
         self.cached = _is_cached(name)
         self.started = monotonic()
         self._retry_at = math.inf
-        self._process = os.getpid()
+        self._process = process.id
         self._ended = threading.Event()
 
     def start(self) -> None:
@@ -53,14 +54,14 @@ class _Load:
             for module in modules:
                 importlib.import_module(module)
             threading.Thread(target=self._run, name="histwatch-vocabulary", daemon=True).start()
-        except Exception as error:
+        except ours(Exception) as error:
             self._fail(error)
 
     def _run(self) -> None:
         try:
             self.encode = _read(self.name)
             self._ended.set()
-        except Exception as error:
+        except ours(Exception) as error:
             self._fail(error)
 
     def _fail(self, error: Exception) -> None:
@@ -75,11 +76,11 @@ class _Load:
             return False
         if self.failure:
             return monotonic() >= self._retry_at
-        return self._process != os.getpid()  # Its thread did not survive a fork.
+        return self._process != process.id  # Its thread did not survive a fork.
 
     def wait_until(self, deadline: float) -> None:
         # Waiting takes a lock, which a fork may have copied while it was held.
-        if not self.encode and self._process == os.getpid():
+        if not self.encode and self._process == process.id:
             self._ended.wait(deadline - monotonic())
 
     def warn(self, what: str) -> None:
@@ -162,7 +163,7 @@ def _is_cached(name: str) -> bool:
         if directory is None:
             directory = os.path.join(tempfile.gettempdir(), "data-gym-cache")
         return bool(directory) and os.path.getsize(os.path.join(directory, key)) == _FILE_BYTES[name]
-    except OSError:
+    except ours(OSError):
         return False
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from histwatch._guard import say_once
+from histwatch._guard import ours, say_once
 from histwatch._model import Message
 from histwatch.history import _plan
 from histwatch.history._draft import Draft, Progress, RecentProgress
@@ -68,7 +68,7 @@ class Compaction:
             self._is_needed = self._draft.tokens > self._watermark
             if self._is_needed:
                 self._draft.mask_old_texts(self._watermark, store)
-        except Exception as error:
+        except ours(Exception) as error:
             self._report("The store", error)
 
     def prepare_transcript(self, piece_tokens: int, limit: int | None) -> None:
@@ -100,7 +100,7 @@ class Compaction:
             if key is not None:
                 names = [name for message in result.messages for name in names_in(message)]
                 remember_owner(store, key, names)
-        except Exception as error:
+        except ours(Exception) as error:
             self._report("The store", error)
         if self._draft.progress != self._recalled:
             self._remember(result.messages)

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from typing import Any, TypeVar
 
+from histwatch._guard import ours
 from histwatch._scope import side_call
 from histwatch._settings import Settings
 from histwatch.history._compaction import Compacted, Compaction
@@ -95,7 +96,7 @@ class Compactor:
         compaction = self._begin_compaction(messages, facts, tools, pin, key, request)
         try:
             compaction.use_summary(self._run_summariser(compaction.transcript))
-        except Exception as error:
+        except ours(Exception) as error:
             compaction.summariser_failed(error)
         return compaction.finish(self.store, key)
 
@@ -113,7 +114,7 @@ class Compactor:
         compaction = await _in_thread(self._begin_compaction, list(messages), facts, tools, pin, key, request)
         try:
             compaction.use_summary(await self._arun_summariser(compaction.transcript))
-        except Exception as error:
+        except ours(Exception) as error:
             compaction.summariser_failed(error)
         return await _in_thread(compaction.finish, self.store, key)
 

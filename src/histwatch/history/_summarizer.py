@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any
 
 from histwatch import _formats
+from histwatch._guard import ours
 from histwatch._model import Message
 from histwatch._scope import side_call
 
@@ -80,7 +81,7 @@ class Transcript:
         text = "\n".join([*earlier, *lines])
         try:
             yield text
-        except Exception as error:
+        except ours(Exception) as error:
             # The summariser may have a smaller window than the conversation's model.
             is_too_large = _formats.named("chat").parse_exception(error).overflow
             self._piece_tokens = min(self._piece_tokens, self._count(text)) // 2

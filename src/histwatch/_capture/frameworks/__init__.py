@@ -9,7 +9,7 @@ from typing import Any
 from histwatch._capture.patching import Arguments, Keywords, Wrapper
 from histwatch._capture.scoping import as_side_call
 from histwatch._engine import runtime as _runtime
-from histwatch._guard import Guard
+from histwatch._guard import Guard, ours
 from histwatch._prompt.claims import Kind
 
 _MAX_TEXTS = 200  # from one lookup; a longer result is a listing, and not meant for one prompt
@@ -64,5 +64,5 @@ def printed(value: object) -> tuple[str, ...]:
     """The ways in which apps paste a whole structure into a prompt."""
     try:
         return str(value), json.dumps(value), json.dumps(value, ensure_ascii=False)
-    except (TypeError, ValueError):
+    except ours(TypeError, ValueError):
         return (str(value),)

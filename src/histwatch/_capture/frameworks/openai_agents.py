@@ -1,11 +1,11 @@
 """The OpenAI Agents SDK: a run's session names its conversation."""
 
-import contextlib
 from typing import Any
 
 from histwatch import _scope
 from histwatch._capture.patching import Arguments, Integration, Keywords, Patch, Wrapper
 from histwatch._capture.scoping import agent_name, argument, as_entry, as_side_call, run_scope, scoped
+from histwatch._guard import suppress
 from histwatch._model import Scope
 
 _OWNER = "openai-agents"
@@ -17,7 +17,7 @@ def _run(_runner: Any, _args: Arguments, kwargs: Keywords) -> Scope | None:
     if session is None and _scope.current().owner == _OWNER:
         return Scope(side=True)  # a hook, or a session that summarises, started this run inside another
     session_id = None
-    with contextlib.suppress(ValueError):  # a session that OpenAI holds has no id until its first run
+    with suppress(ValueError):  # a session that OpenAI holds has no id until its first run
         session_id = None if session is None else session.session_id
     return run_scope(_OWNER, session_id)
 
