@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from histwatch._sinks.recording import from_json
+from histwatch._record.codec import from_json
 from support.processes import EXAMPLES, HISTWATCH, run
 from support.server import StandIn
 

@@ -4,6 +4,7 @@ import pytest
 
 from histwatch._findings import KINDS, evidence_of
 from histwatch._record import Finding
+from histwatch._record.codec import from_json
 from histwatch._sinks import recording
 from support.dialogue import TOOLS, Chat, Worker, assistant, tool_call, tool_result, user
 
@@ -61,7 +62,7 @@ def test_a_recording_has_the_words_and_can_still_be_told_in_the_past():
     record = Chat(Worker(10_000)).talk(6, size=150).last
     line = recording.to_json(record)
     assert line["findings"][0]["evidence"].startswith("The input grows by ")
-    (finding,) = recording.from_json(line).findings
+    (finding,) = from_json(line).findings
     assert evidence_of(finding, stopped=True).startswith("The input grew by ")
 
 

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from msgspec.structs import fields
 
 from histwatch._record import Finding
-from histwatch._sinks.recording import RecordingSink, from_json, to_json
+from histwatch._record.codec import from_json
+from histwatch._sinks.recording import RecordingSink, to_json
 from support.changed import replace
 from support.processes import run
 from support.sink_inputs import BARE, FULL, emit

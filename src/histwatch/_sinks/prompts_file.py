@@ -28,6 +28,7 @@ import msgspec
 from histwatch._guard import ours, suppress
 from histwatch._prompt.listing import ListedMessage, UncountedMessage
 from histwatch._record import CallRecord, codec
+from histwatch._sinks import recording
 
 FORMAT_VERSION = 1
 MAX_BYTES = 256 * 2**20
@@ -91,7 +92,7 @@ class Writer:
         digests = [_digest([message.role, message.text]) for message in messages]
         by_digest = dict(zip(digests, messages, strict=True))
         curve = _digest([record.conversation_id, record.curve, record.kind])
-        call = _Call(curve, zlib.compress(codec.to_line(record)), is_whole, digests)
+        call = _Call(curve, zlib.compress(recording.to_line(record)), is_whole, digests)
 
         def content_of(digest: str) -> bytes:
             return _encoded(asdict(count(by_digest[digest])))

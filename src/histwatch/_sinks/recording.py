@@ -10,18 +10,19 @@ from histwatch._findings import in_words
 from histwatch._guard import ours, say_once
 from histwatch._model import Reply, Request
 from histwatch._record import CallRecord, codec
-from histwatch._record.codec import from_json, to_line
-
-__all__ = ["RecordingSink", "append", "from_json", "to_json"]
 
 
 def to_json(record: CallRecord) -> dict[str, Any]:
     return codec.to_json(in_words(record))
 
 
+def to_line(record: CallRecord) -> bytes:
+    return codec.to_line(in_words(record))
+
+
 def append(path: str, record: CallRecord) -> None:
     """Opens the file for each line. No lock or descriptor is kept, so forks and log rotation are safe."""
-    line = to_line(in_words(record)) + b"\n"
+    line = to_line(record) + b"\n"
     with open(path, "a+b", buffering=0) as file:
         if file.seekable() and file.tell():
             file.seek(-1, os.SEEK_END)

@@ -5,8 +5,7 @@ from typing import Any
 
 from histwatch._logs.options import Warn
 from histwatch._logs.source import Source
-from histwatch._record import CallRecord
-from histwatch._sinks import recording
+from histwatch._record import CallRecord, codec
 
 
 class Recording(Source):
@@ -17,7 +16,7 @@ class Recording(Source):
         return isinstance(value, dict) and "histwatch" in value
 
     def read(self, values: Iterator[Any], warn: Warn) -> Iterator[CallRecord]:
-        return map(recording.from_json, values)
+        return map(codec.from_json, values)
 
 
 SOURCE = Recording

@@ -11,12 +11,11 @@ from histwatch._cache import Cache
 from histwatch._formats.logged_values import parse_json
 from histwatch._logs import files
 from histwatch._printable import counted, shortened
-from histwatch._record import CallRecord
+from histwatch._record import CallRecord, codec
 from histwatch._report.conversations import group
 from histwatch._report.description import Description
 from histwatch._report.views import terminal
 from histwatch._report.views.drawing import Pen
-from histwatch._sinks import recording
 
 _KEPT_CONVERSATIONS = 1000
 _KEPT_CALLS = 2000  # of each conversation
@@ -78,7 +77,7 @@ class Follower:
                 return None
             value = None  # refused below, as not a recorded call
         try:
-            return recording.from_json(value)
+            return codec.from_json(value)
         except ValueError as error:
             raise ValueError(f"{self._path}: line {self._line_number}: {error}") from None
 
