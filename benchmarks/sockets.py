@@ -17,7 +17,7 @@ from types import SimpleNamespace
 from opentelemetry.sdk.trace import TracerProvider
 
 import histwatch
-from histwatch._capture import socket_calls
+from histwatch._capture import sockets
 from histwatch._capture.transports import aiohttp_websockets, websocket_client, websockets
 
 TARGET_US = 2
@@ -125,7 +125,7 @@ async def added(client, service):
     """The microseconds added to a sent frame, and to a received one."""
     bare = client.connection()
     watched = client.connection()
-    socket_calls.opened(watched, "127.0.0.1", 80, service.path, client.taps)
+    sockets.opened(watched, "127.0.0.1", 80, service.path, client.taps)
     assert client.send in vars(watched), "the connection is not watched"
     for event in [*service.opening, service.speaker]:
         watched.incoming = client.message(json.dumps(event))

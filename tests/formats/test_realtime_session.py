@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 
 from histwatch import _formats
-from histwatch._formats.sessions import HEAD_CHARS, Began, Ended, FirstContent
+from histwatch._formats.protocol import HEAD_CHARS, Began, Ended, FirstContent
 from support.bodies import damaged
 
 CREATED = {"type": "session.created", "session": {"id": "sess_1", "model": "gpt-realtime"}}

@@ -1,7 +1,7 @@
 from hypothesis import given
 
 from histwatch import _formats
-from histwatch._formats.sessions import Began, Ended
+from histwatch._formats.protocol import Began, Ended
 from support.bodies import damaged
 
 

@@ -30,10 +30,12 @@ def integrations() -> tuple[Integration, ...]:
 
 
 def integrations_in(package: str) -> tuple[Integration, ...]:
-    found = []
+    """A file that serves twin libraries, such as httpx and httpx2, defines INTEGRATIONS."""
+    found: list[Integration] = []
     for name in modules_in(f"{__name__}.{package}"):
         with Guard("loading an integration"):
-            found.append(importlib.import_module(name).INTEGRATION)
+            module = importlib.import_module(name)
+            found += getattr(module, "INTEGRATIONS", None) or [module.INTEGRATION]
     return tuple(found)
 
 

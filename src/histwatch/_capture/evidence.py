@@ -14,9 +14,10 @@ from typing import Any
 
 from histwatch._cache import Cache
 from histwatch._engine import runtime as _runtime
-from histwatch._formats import Format, content, endings, framing
+from histwatch._formats import Format, content, endings, readers
 from histwatch._formats.values import UNKNOWN_MODEL, elements, fields, string
 from histwatch._model import Reply, Request, Server
+from histwatch._tokens import limits
 
 _MAX_ADDRESSES = 256
 _OLLAMA_PORT = 11434
@@ -81,11 +82,11 @@ class Doubt:
             return True
         if request.server and request.server[1] == _OLLAMA_PORT:
             return True
-        return _runtime.current().analyzer.limit_for(request.model, request.server) is not None
+        return limits.limit_for(request.model, _runtime.current().settings.context_limits) is not None
 
     def _is_models_refusal(self, reply: Reply) -> bool:
         if self._refusal is None:
             return reply.overflow  # it came as an error event of the format's own
         if reply.overflow and _MODELS_MEASURE.search(self._refusal.decode(errors="replace")):
             return True
-        return endings.with_error(Reply(), framing.decoded(self._refusal)).error != endings.OTHER
+        return endings.with_error(Reply(), readers.decoded(self._refusal)).error != endings.OTHER

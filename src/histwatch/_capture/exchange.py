@@ -1,19 +1,57 @@
-"""A call that is made as an HTTP request, and whose reply is read from the bytes that the app receives."""
+"""A call that is made as an HTTP request, and whose reply is read from the bytes that the app receives.
+
+One call can pass several watched libraries, such as openai and httpx. The outermost one claims it.
+"""
 
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar, Token
 from dataclasses import dataclass
 from typing import Any
 
-from histwatch._capture import layers
 from histwatch._capture.call import Call
 from histwatch._capture.evidence import Doubt
 from histwatch._formats import Format, readers
-from histwatch._guard import report, say_once
+from histwatch._guard import ours, report, say_once
 from histwatch._model import Reply, Request
 
 _RETRIED_STATUSES = (408, 409, 429)  # clients also retry every 5xx
 
 FeedBytes = Callable[[bytes], bool]  # returns True when no more bytes are needed
+
+
+class Claim:
+    """Inside `with Claim():`, the libraries further down leave their requests alone.
+
+    If the claim names its `http_client`, that library leaves its latest `response` here.
+    """
+
+    __slots__ = ("_token", "http_client", "is_open", "response")
+    _token: "Token[Claim | None]"
+
+    def __init__(self, http_client: object = None) -> None:
+        self.http_client = http_client
+        self.response: Any = None
+
+    def __enter__(self) -> None:
+        self.is_open = True
+        self._token = _claim.set(self)
+
+    def __exit__(self, kind: object, raised: BaseException | None, traceback: object) -> None:
+        # A task that was started inside the block keeps this claim in its context.
+        self.is_open = False
+        self.http_client = self.response = None
+        try:
+            _claim.reset(self._token)
+        except ours(ValueError, RuntimeError):  # the garbage collector closed a coroutine in another context
+            return
+
+
+_claim: ContextVar[Claim | None] = ContextVar("histwatch_claim", default=None)
+
+
+def open_claim() -> Claim | None:
+    claim = _claim.get()
+    return claim if claim and claim.is_open else None
 
 
 @dataclass(slots=True)
@@ -94,7 +132,7 @@ class _Doubted:
         return self._reader.reply()
 
 
-class _Sending(layers.Claim):
+class _Sending(Claim):
     __slots__ = ("_exchange", "_may_be_retried")
 
     def __init__(self, exchange: Exchange, may_be_retried: bool) -> None:

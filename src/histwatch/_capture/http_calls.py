@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from histwatch import _formats, _scope
-from histwatch._capture import held, httpx_responses, layers, providers, streams
+from histwatch._capture import bodies, held, providers, streams
 from histwatch._capture.call import Call, Fallback, Start, discard_fallback, record_answered
-from histwatch._capture.exchange import Exchange
+from histwatch._capture.exchange import Claim, Exchange
 from histwatch._capture.patching import Arguments, Keywords
 from histwatch._engine import runtime as _runtime
 from histwatch._engine.finished_call import Endpoint
@@ -88,7 +88,7 @@ class Endpoints:
         if asked.start is None:
             with asked.left_to_the_library():
                 return wrapped(*asked.args, **asked.kwargs)
-        claim = layers.Claim(getattr(client, "_client", None))
+        claim = Claim(getattr(client, "_client", None))
         try:
             with claim:
                 result = wrapped(*asked.args, **asked.kwargs)
@@ -106,7 +106,7 @@ class Endpoints:
         if asked.start is None:
             with asked.left_to_the_library():
                 return await wrapped(*asked.args, **asked.kwargs)
-        claim = layers.Claim(getattr(client, "_client", None))
+        claim = Claim(getattr(client, "_client", None))
         try:
             with claim:
                 result = await wrapped(*asked.args, **asked.kwargs)
@@ -201,9 +201,9 @@ def _follow(result: Any, exchange: Exchange) -> None:
     if hasattr(kind, "__stream__"):
         _follow_stream(result, exchange)
     elif hasattr(kind, "http_request"):  # from with_raw_response or with_streaming_response
-        httpx_responses.follow(result.http_response, exchange)
+        bodies.follow_httpx(result.http_response, exchange)
     elif hasattr(kind, "iter_raw"):  # the app asked for httpx's own response
-        httpx_responses.follow(result, exchange)
+        bodies.follow_httpx(result, exchange)
     else:
         exchange.call.finish(exchange.wire_format.parse_reply(result))
 
@@ -213,6 +213,6 @@ def _follow_stream(stream: Any, exchange: Exchange) -> None:
     call = exchange.call
     events = exchange.wire_format.events_for(exchange.request)
     tapped = streams.tap(stream._iterator, call, events.feed)
-    httpx_responses.finish_on_close(stream.response, call)  # the clients' helpers close this, not the Stream
+    bodies.finish_on_close(stream.response, call)  # the clients' helpers close this, not the Stream
     call.follow(events.reply, owner=stream, events=events)
     stream._iterator = tapped

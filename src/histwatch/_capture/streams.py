@@ -34,7 +34,7 @@ class _CopiedAsWrapped:
         return operator.getitem, ([self.__wrapped__], 0)  # it can be loaded without histwatch
 
 
-class Proxy(_CopiedAsWrapped, wrapt.ObjectProxy):  # type: ignore[type-arg, misc]
+class Proxy(_CopiedAsWrapped, wrapt.ObjectProxy):  # type: ignore[type-arg]
     """Passes everything on, writes too. wrapt keeps only the names that start with `_self_` on the proxy."""
 
 

@@ -11,12 +11,12 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from histwatch import _formats
-from histwatch._capture import evidence, held, layers, providers
+from histwatch._capture import evidence, held, providers
 from histwatch._capture.call import Call, Fetch, Start
-from histwatch._capture.exchange import Exchange
+from histwatch._capture.exchange import Claim, Exchange, open_claim
 from histwatch._capture.patching import Arguments, Keywords
 from histwatch._engine import runtime as _runtime
-from histwatch._formats import Format, framing
+from histwatch._formats import Format, readers
 from histwatch._guard import ours, report, say_once
 
 
@@ -42,7 +42,7 @@ class Transport(ABC):
         """Finish the call, or arrange for that to happen as the app reads."""
 
     def watch(self, wrapped: Any, client: Any, args: Arguments, kwargs: Keywords) -> Any:
-        if claim := layers.open_claim():
+        if claim := open_claim():
             response = wrapped(*args, **kwargs)
             if claim.http_client is client:
                 claim.response = response
@@ -56,7 +56,7 @@ class Transport(ABC):
         return response
 
     def watch_async(self, wrapped: Any, client: Any, args: Arguments, kwargs: Keywords) -> Any:
-        claim = layers.open_claim()
+        claim = open_claim()
         if claim and claim.http_client is client:
             return _send_for(claim, wrapped, args, kwargs)
         if self.may_be_call(client, args, kwargs):
@@ -80,7 +80,7 @@ class Transport(ABC):
             return False
 
     def _begin(self, client: Any, args: Arguments, kwargs: Keywords) -> Exchange | None:
-        if layers.open_claim() or _runtime.active() is None:
+        if open_claim() or _runtime.active() is None:
             return None
         try:
             method, target = self.target(client, args, kwargs)
@@ -100,7 +100,7 @@ class Transport(ABC):
         return None
 
 
-async def _send_for(claim: layers.Claim, wrapped: Any, args: Arguments, kwargs: Keywords) -> Any:
+async def _send_for(claim: Claim, wrapped: Any, args: Arguments, kwargs: Keywords) -> Any:
     response = await wrapped(*args, **kwargs)
     if claim.is_open:
         claim.response = response
@@ -161,15 +161,15 @@ def parsed(body: object) -> object:
     """A body of JSON as plain data. None for any other, such as a form, a file or a generator."""
     if not isinstance(body, bytes | bytearray | str):
         return None
-    if len(body) > framing.MAX_BYTES:
+    if len(body) > readers.MAX_BYTES:
         say_once(
             "large request",
             "histwatch does not read an HTTP request of more than %d MB, so such a call is not recorded. "
             "This is logged once.",
-            framing.MAX_BYTES >> 20,
+            readers.MAX_BYTES >> 20,
         )
         return None
-    return framing.decoded(body.encode(errors="replace") if isinstance(body, str) else body)
+    return readers.decoded(body.encode(errors="replace") if isinstance(body, str) else body)
 
 
 def snapshot(body: Any) -> object:

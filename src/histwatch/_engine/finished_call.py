@@ -9,7 +9,7 @@ from typing import Any
 
 from opentelemetry.context import Context
 
-from histwatch._formats import Format, framing
+from histwatch._formats import Format, readers
 from histwatch._guard import report
 from histwatch._model import Reply, Request, Scope, Server
 
@@ -76,7 +76,7 @@ class NotedCall:
     def parsed(self) -> FinishedCall:
         request = self.endpoint.request(self.body)
         try:
-            reply = self.endpoint.wire_format.parse_reply(framing.decoded(self.reply))
+            reply = self.endpoint.wire_format.parse_reply(readers.decoded(self.reply))
         except Exception as error:  # the request is still worth a record
             report("reading a reply", error)
             reply = Reply()

@@ -3,11 +3,27 @@
 To add a format, add a file here that sets `FORMAT` to an instance of a `Format` subclass.
 """
 
-from histwatch._formats.detection import detect, holds_history, read_history
-from histwatch._formats.protocol import Format, NoteStyle, UnknownMessages
+from histwatch._formats.protocol import (
+    Began,
+    Ended,
+    FirstContent,
+    Format,
+    NoteStyle,
+    Session,
+    UnknownMessages,
+)
 from histwatch._formats.readers import Events, Reader
-from histwatch._formats.registry import all_formats, for_call, for_path, for_socket, named, of
-from histwatch._formats.sessions import Began, Ended, FirstContent, Session
+from histwatch._formats.registry import (
+    all_formats,
+    detect,
+    for_call,
+    for_path,
+    for_socket,
+    holds_history,
+    named,
+    of,
+    read_history,
+)
 
 __all__ = [
     "Began",

@@ -5,13 +5,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from histwatch._formats import caching, claude, content, context_edits, endings, readers, sampling, usage
+from histwatch._formats import content, endings, options, readers, usage
 from histwatch._formats.protocol import Format, NoteStyle
 from histwatch._formats.values import UNKNOWN_MODEL, count, elements, fields, json_text, name, plain, string
 from histwatch._guard import ours
 from histwatch._model import Message, Reply, Request, Role, Server, ToolCall, ToolResult
 
 _OWN_PARTS = frozenset(("image_url", "input_audio", "file"))
+_MORE_THAN_TEXT = (
+    "tool_calls",
+    "function_call",
+    "name",
+    "refusal",
+    "audio",
+    "reasoning",
+    "reasoning_content",
+)
 _SIGNED_THINKING_KEYS = ("thinking_blocks", "reasoning_details")
 _OPENAI_MODEL = re.compile(r"(?:^|[/:])(?:gpt-(?!oss)|chatgpt-|codex-|o\d)")
 
@@ -27,31 +36,31 @@ class Chat(Format):
         self, body: Any, provider: str | None = None, server: Server | None = None, path: str = ""
     ) -> Request:
         body = fields(body)
-        items = list(elements(body.get("messages")))
-        schema = fields(body.get("response_format"))
-        return Request(
+        request = Request(
             api=self.name,
             model=name(body.get("model")) or UNKNOWN_MODEL,
-            items=items,
+            items=list(elements(body.get("messages"))),
             parse=self.parse_item,
             parse_tool=self.parse_tool,
             provider=provider or self.provider,
-            tools=list(elements(body.get("tools") or body.get("functions"))),
-            output_schema=schema if schema.get("type") == "json_schema" else None,
-            max_output=count(body.get("max_completion_tokens") or body.get("max_tokens")) or None,
             stream=body.get("stream") is True,
             server=server,
-            forces_tool=fields(body.get("tool_choice")).get("type") == "function",
-            forced_tool=_forced_tool(body),
             parallel_tools=body.get("parallel_tool_calls") is not False,
-            structured_reply="response_format" in body,
-            provider_may_trim=context_edits.are_asked_for(body),
-            provider_watermark=context_edits.watermark(body),
-            cache_needs_marker=caching.needs_marker(body),
-            cache_marked_items=caching.marked_items(body, items),
             has_unsent_prefix=bool(body.get("agent_id")),  # Mistral stores an agent's instructions
-            sampling=sampling.read(body),
         )
+        if offered := body.get("tools") or body.get("functions"):
+            request.tools = list(elements(offered))
+        if choice := body.get("tool_choice") or body.get("function_call"):
+            choice = fields(choice)
+            request.forces_tool = choice.get("type") == "function"
+            request.forced_tool = name(fields(choice.get("function", choice)).get("name"))
+        if max_output := body.get("max_completion_tokens") or body.get("max_tokens"):
+            request.max_output = count(max_output) or None
+        if "response_format" in body:
+            schema = fields(body["response_format"])
+            request.output_schema = schema if schema.get("type") == "json_schema" else None
+            request.structured_reply = True
+        return options.with_options(request, body)
 
     def parse_item(self, item: Any) -> Message:
         item = fields(item)
@@ -70,7 +79,7 @@ class Chat(Format):
             id=body.get("id"),
             finish_reasons=endings.finish_reasons(*[choice.get("finish_reason") for choice in choices]),
         )
-        reply = context_edits.with_edits(reply, body)
+        reply = options.with_edits(reply, body)
         return endings.with_error(reply, body) if body.get("error") else reply
 
     def events(self) -> "Events":
@@ -101,15 +110,19 @@ class Chat(Format):
         return "system" if _OPENAI_MODEL.search(model.lower()) else "alternating"
 
     def without_bound_reasoning(self, item: Any, model: str, in_open_turn: bool) -> Any:
-        if not _has_signed_thinking(fields(item)) or not claude.binds_thinking(model, in_open_turn):
+        if not _has_signed_thinking(fields(item)) or not content.binds_thinking(model, in_open_turn):
             return item
         kept = {key: value for key, value in plain(item).items() if key not in _SIGNED_THINKING_KEYS}
         return kept if kept.get("content") or _calls_in(kept) else None
 
 
 def _message(role: Role, item: Mapping[str, Any]) -> Message:
+    text: Any = item.get("content")
+    has_only_text = type(text) is str and not any(map(item.get, _MORE_THAN_TEXT))
+    if has_only_text and role != "tool" and not text.startswith(content.THINKING):
+        return Message(role, text)  # most messages, in a third of the time
     author = name(item["name"]) if "name" in item else None
-    said = content.read(item.get("content") or item.get("refusal"), role)
+    said = content.read(text or item.get("refusal"), role)
     if role == "tool":
         # The retired function calling has no ids: a call and its result share only a name.
         result = ToolResult(call_id=string(item.get("tool_call_id")) or author or "", text=said.text)
@@ -170,11 +183,6 @@ def _tool_call(value: object) -> ToolCall:
         name=name(tool.get("name")) or "",
         arguments=json_text(tool.get("arguments", tool.get("input"))),
     )
-
-
-def _forced_tool(body: Mapping[str, Any]) -> str | None:
-    choice = fields(body.get("tool_choice") or body.get("function_call"))
-    return name(fields(choice.get("function", choice)).get("name"))
 
 
 @dataclass(slots=True)

@@ -1,10 +1,11 @@
 """A message's role and content. The formats name their parts differently, but never in conflict."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from histwatch._formats import tools, unknown
+from histwatch._formats import tools, values
 from histwatch._formats.values import elements, fields, json_text, plain, string
 from histwatch._model import Media, Role
 
@@ -20,7 +21,7 @@ ROLES: dict[str, Role] = {
     "function": "tool",
 }
 
-_THINKING = "<think>"
+THINKING = "<think>"
 
 # The keys under which text lies, in any format. Ids and media lie under other keys.
 _TEXT_HOLDERS = ("content", "output", "text", "source")
@@ -53,6 +54,12 @@ _MEDIA: dict[str, Literal["image", "audio", "file"]] = {
     "video_url": "file",
 }
 
+THINKING_BLOCKS = frozenset(("thinking", "redacted_thinking"))
+
+# Other makers serve their models over Anthropic's API. They want the thinking back, and do not check it.
+_OTHER_MAKERS = re.compile(r"deepseek|kimi|minimax|glm|qwen|mimo")
+_CLAUDE_3_OR_4 = re.compile(r"claude-(?:[a-z]+-)?[34]\b")
+
 
 @dataclass(slots=True)
 class Content:
@@ -66,11 +73,12 @@ class Content:
 
 
 def role_of(item: Mapping[str, Any]) -> Role:
-    return ROLES.get(string(item.get("role")), "user")
+    role = item.get("role")
+    return ROLES.get(role, "user") if isinstance(role, str) else "user"
 
 
 def read(content: object, role: Role) -> Content:
-    if isinstance(content, str) and role == "assistant" and content.startswith(_THINKING):
+    if isinstance(content, str) and role == "assistant" and content.startswith(THINKING):
         # Open models reason inline. Chat templates, and many apps, drop that when it is sent back.
         return Content(content.partition("</think>")[2].lstrip(), opaque=True)
     if content is None or isinstance(content, str):
@@ -109,8 +117,8 @@ def read(content: object, role: Role) -> Content:
         media=tuple(media),
         opaque=opaque,
         is_compaction=is_compaction,
-        reasoning=unknown.text_in(reasoning) if reasoning else "",
-        other_text=unknown.text_in(unread) if unread else "",
+        reasoning=values.text_in(reasoning) if reasoning else "",
+        other_text=values.text_in(unread) if unread else "",
         offered_tools=tuple([name for part in unread for name in tools.offered_by(part)]) if unread else (),
     )
 
@@ -170,3 +178,18 @@ def _media(kind: str, part: Mapping[str, Any]) -> Media:
     if url.startswith("data:"):
         data = url
     return Media(kind=_MEDIA[kind], data=data or None, detail=string(holder.get("detail")) or None)
+
+
+def binds_thinking(model: str, in_open_turn: bool) -> bool:
+    """Whether thinking must go once a message before it has changed.
+
+    Claude 3 and 4 do not check that, and need the thinking of a tool loop for as long as the loop runs.
+    """
+    model = model.lower()
+    if _OTHER_MAKERS.search(model):
+        return False
+    return not (in_open_turn and _CLAUDE_3_OR_4.search(model))
+
+
+def without_thinking(blocks: Sequence[Any]) -> list[Any]:
+    return [block for block in blocks if string(fields(block).get("type")) not in THINKING_BLOCKS]

@@ -1,27 +1,29 @@
-"""Amazon Bedrock's Converse API, as it is on the wire and as botocore decodes it."""
+"""Amazon Bedrock's Converse API, as it is on the wire and as botocore decodes it.
 
+Each block of a message's content has one key, which is the block's type.
+"""
+
+import base64
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import unquote
 
-from histwatch._formats import (
-    claude,
-    content,
-    context_edits,
-    converse_content,
-    endings,
-    framing,
-    readers,
-    sampling,
-)
-from histwatch._formats.converse_content import blocks_of, has_block, is_block
+from histwatch._formats import content, endings, options, readers, tools, values
 from histwatch._formats.protocol import Format
-from histwatch._formats.spelling import snake_fields
 from histwatch._formats.usage import Usage, additive
-from histwatch._formats.values import UNKNOWN_MODEL, count, elements, fields, name, string
+from histwatch._formats.values import (
+    UNKNOWN_MODEL,
+    count,
+    elements,
+    fields,
+    json_text,
+    name,
+    snake_fields,
+    string,
+)
 from histwatch._hashing import fingerprint
-from histwatch._model import Message, Reply, Request, Role, Server, Tool
+from histwatch._model import Media, Message, Reply, Request, Role, Server, Tool, ToolCall, ToolResult
 
 # From botocore's model of the service.
 _FINISH_REASONS = frozenset(
@@ -32,12 +34,24 @@ _STREAM_ERRORS = frozenset({
     "serviceUnavailableException", "throttlingException", "validationException",
 })  # fmt: skip
 
+_MEDIA: dict[str, Literal["image", "audio", "file"]] = {
+    "image": "image",
+    "audio": "audio",
+    "video": "file",
+    "document": "file",
+}
+# From botocore's model of the service.
+_BLOCK_TYPES = frozenset({
+    *_MEDIA, "cachePoint", "citationsContent", "guardContent", "reasoningContent", "searchResult", "text",
+    "toolAddition", "toolRemoval", "toolResult", "toolUse",
+})  # fmt: skip
+
 
 class Converse(Format):
     name = "converse"
     paths = ("/converse", "/converse-stream")
     provider = "aws.bedrock"
-    stream_framing = framing.AwsEventStream
+    stream_framing = readers.AwsEventStream
     own_arguments = frozenset(("toolConfig", "inferenceConfig", "outputConfig"))
     shared_arguments = frozenset(("system", "additionalModelRequestFields"))
 
@@ -66,7 +80,7 @@ class Converse(Format):
             identity=self.identity,
             parse_tool=self.parse_tool,
             provider=provider or self.provider,
-            instructions=converse_content.text_of(body.get("system")) or None,
+            instructions=_text_of(body.get("system")) or None,
             tools=[tool for tool in tools if "cachePoint" not in tool],
             output_schema=schema if is_claude else None,  # For other models it only restricts the sampling.
             max_output=count(settings.get("max_tokens", settings.get("max_new_tokens"))) or None,
@@ -75,16 +89,16 @@ class Converse(Format):
             forces_tool=forced_tool is not None,
             forced_tool=forced_tool,
             structured_reply=schema is not None,
-            provider_may_trim=context_edits.are_asked_for(vendor_settings),
-            provider_watermark=context_edits.watermark(vendor_settings),
-            sampling=sampling.read(settings),
+            provider_may_trim=options.asks_to_trim(vendor_settings),
+            provider_watermark=options.watermark(vendor_settings),
+            sampling=options.sampling(settings),
             has_unsent_prefix=":prompt/" in model,  # a prompt that Bedrock keeps
             cache_needs_marker=marked is not None or is_claude,
             cache_marked_items=marked,
         )
 
     def parse_item(self, item: Any) -> Message:
-        return converse_content.read(item)
+        return _message(item)
 
     def identity(self, item: Any) -> int:
         """Apps move the cache point to the newest message on every call."""
@@ -140,13 +154,13 @@ class Converse(Format):
         return has_block(item, "toolAddition") or has_block(item, "toolRemoval")
 
     def without_bound_reasoning(self, item: Any, model: str, in_open_turn: bool) -> Any:
-        if not has_block(item, "reasoningContent") or not claude.binds_thinking(model, in_open_turn):
+        if not has_block(item, "reasoningContent") or not content.binds_thinking(model, in_open_turn):
             return item
         blocks = [block for block in blocks_of(item) if "reasoningContent" not in block]
         return {**item, "content": blocks} if blocks else None
 
     def rewrite_text(self, item: Any, rewrite: Callable[[str], str]) -> Any:
-        return converse_content.rewritten(item, rewrite)
+        return _rewritten(item, rewrite)
 
 
 def model_at(path: str) -> str | None:
@@ -170,7 +184,7 @@ def _output_schema(body: Mapping[str, Any]) -> Mapping[str, Any] | None:
     spec = fields(fields(text_format.get("structure")).get("jsonSchema"))
     if not spec:
         return None
-    return {**spec, "schema": framing.decoded(string(spec.get("schema")).encode(errors="replace"))}
+    return {**spec, "schema": readers.decoded(string(spec.get("schema")).encode(errors="replace"))}
 
 
 def _marked_items(items: Sequence[Any], blocks_before: Sequence[Any]) -> int | None:
@@ -207,7 +221,7 @@ class _StreamedBlock:
         if self.kind == "text":
             return {"text": streamed}
         if self.kind == "toolUse":  # A call with no arguments streams no text.
-            arguments = framing.decoded(streamed.encode(errors="replace") or b"{}")
+            arguments = readers.decoded(streamed.encode(errors="replace") or b"{}")
             return {"toolUse": {**self.start, "input": streamed if arguments is None else arguments}}
         return {self.kind: self.start}
 
@@ -251,6 +265,137 @@ class Events(readers.Events):
         return with_stream_error(
             FORMAT.parse_reply({**self._body, "output": {"message": message}}), self._error
         )
+
+
+def _message(item: object) -> Message:
+    role = content.role_of(fields(item))
+    blocks = blocks_of(item)
+    uses = [fields(block["toolUse"]) for block in blocks if "toolUse" in block]
+    results = [fields(block["toolResult"]) for block in blocks if "toolResult" in block]
+    outputs = [_Blocks(blocks_of(result)) for result in results]
+    said = _Blocks([block for block in blocks if "toolUse" not in block and "toolResult" not in block])
+    # A reply with citations is cut in mid-sentence, and apps often send it back as one text.
+    spoken = content.read(("" if role == "assistant" else "\n").join(said.texts), role)
+    media = tuple([one for part in (said, *outputs) for one in part.media])
+    if role == "assistant" and results:
+        return _with_hosted_work(spoken.text, uses, results)
+    return Message(
+        "tool" if results else role,
+        spoken.text,
+        tool_calls=tuple(map(_tool_call, uses)),
+        tool_results=tuple(map(_tool_result, results, outputs)),
+        media=media,
+        opaque=spoken.opaque or any(part.opaque for part in (said, *outputs)),
+        reasoning="\n".join(said.reasoning),
+        other_text="\n".join([text for part in (said, *outputs) for text in part.other_texts]),
+        offered_tools=tools.names_in([fields(block.get("toolAddition")).get("tool") for block in blocks]),
+    )
+
+
+def blocks_of(holder: object) -> list[Mapping[str, Any]]:
+    blocks = fields(holder).get("content")
+    if isinstance(blocks, str):
+        return [{"text": blocks}]
+    return [fields(block) for block in elements(blocks)]
+
+
+def is_block(block: Mapping[str, Any]) -> bool:
+    """Other formats' blocks have a "type" beside their content."""
+    return len(block) == 1 and not _BLOCK_TYPES.isdisjoint(block)
+
+
+def has_block(item: object, kind: str) -> bool:
+    return any(kind in block for block in blocks_of(item))
+
+
+def _text_of(blocks: object) -> str:
+    return "\n".join(_Blocks([fields(block) for block in elements(blocks)]).texts)
+
+
+def _rewritten(item: Any, rewrite: Callable[[str], str]) -> Any:
+    """A copy of a message or a tool result, with each of its texts rewritten."""
+    return {**item, "content": [_rewritten_block(block, rewrite) for block in blocks_of(item)]}
+
+
+def _rewritten_block(block: Mapping[str, Any], rewrite: Callable[[str], str]) -> Mapping[str, Any]:
+    if "toolResult" in block:
+        return {"toolResult": _rewritten(block["toolResult"], rewrite)}
+    if "text" in block or "json" in block:
+        text = json_text(block.get("text", block.get("json")))
+        if (new_text := rewrite(text)) != text:
+            return {"text": new_text}
+    return block
+
+
+class _Blocks:
+    """What some blocks hold, apart from tool calls and results."""
+
+    def __init__(self, blocks: Sequence[Mapping[str, Any]]) -> None:
+        self.texts: list[str] = []
+        self.media: list[Media] = []
+        self.reasoning: list[str] = []
+        self.other_texts: list[str] = []
+        self.opaque = False
+        for block in blocks:
+            for kind, value in block.items():
+                self._add(kind, value)
+
+    def _add(self, kind: str, value: object) -> None:
+        source = fields(fields(value).get("source"))
+        if kind in ("text", "json"):
+            self.texts.append(json_text(value))
+        elif kind in ("citationsContent", "searchResult"):
+            self.texts += [string(block.get("text")) for block in blocks_of(value)]
+        elif kind == "guardContent" and "text" in fields(value):
+            self.texts.append(string(fields(fields(value)["text"]).get("text")))
+        elif kind == "document" and "text" in source:
+            self.texts.append(string(source["text"]))
+        elif kind == "document" and "content" in source:
+            self.texts += [string(block.get("text")) for block in blocks_of(source)]
+        elif kind in _MEDIA:
+            self.media.append(Media(_MEDIA[kind], _base64(source.get("bytes")) if kind == "image" else None))
+        elif kind == "reasoningContent":
+            self.opaque = True
+            self.reasoning.append(string(fields(fields(value).get("reasoningText")).get("text")))
+        elif kind != "cachePoint":
+            self.opaque = True
+            self.other_texts.append(values.text_in(value))
+
+
+def _base64(data: object) -> str | None:
+    """botocore is given bytes, and sends base64."""
+    if isinstance(data, bytes | bytearray):
+        return base64.b64encode(data).decode()
+    return string(data) or None
+
+
+def _tool_call(use: Mapping[str, Any]) -> ToolCall:
+    return ToolCall(
+        id=string(use.get("toolUseId")),
+        name=name(use.get("name")) or "",
+        arguments=json_text(use.get("input")),
+    )
+
+
+def _tool_result(result: Mapping[str, Any], output: _Blocks) -> ToolResult:
+    return ToolResult(call_id=string(result.get("toolUseId")), text="\n".join(output.texts))
+
+
+def _with_hosted_work(
+    text: str, uses: Sequence[Mapping[str, Any]], results: Sequence[Mapping[str, Any]]
+) -> Message:
+    """A tool that the provider runs has its call and its result in the same reply."""
+    answered = {string(result.get("toolUseId")) for result in results}
+    calls = [_tool_call(use) for use in uses]
+    work = [call.arguments for call in calls if call.id in answered]
+    work += [_text_of(result.get("content")) for result in results]
+    return Message(
+        "assistant",
+        text,
+        tool_calls=tuple([call for call in calls if call.id not in answered]),
+        opaque=True,
+        other_text="\n".join(work),
+    )
 
 
 FORMAT = Converse()

@@ -1,15 +1,25 @@
-"""Gemini's generateContent, on the Gemini API and on Vertex AI."""
+"""Gemini's generateContent, on the Gemini API and on Vertex AI. The Live API has the same `Content`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from histwatch._formats import endings, gemini_content, readers, sampling
+from histwatch._formats import endings, options, readers
+from histwatch._formats.content import ROLES, role_of
 from histwatch._formats.protocol import Format, NoteStyle
-from histwatch._formats.spelling import plain, snake_fields
 from histwatch._formats.usage import Usage
-from histwatch._formats.values import UNKNOWN_MODEL, count, elements, fields, name, string
-from histwatch._model import Message, Reply, Request, Role, Server, Tool
+from histwatch._formats.values import (
+    UNKNOWN_MODEL,
+    count,
+    elements,
+    fields,
+    json_text,
+    name,
+    set_fields,
+    snake_fields,
+    string,
+)
+from histwatch._model import Media, Message, Reply, Request, Role, Server, Tool, ToolCall, ToolResult
 
 _STREAM_PATH = ":streamGenerateContent"
 _SCHEMA_KEYS = ("response_schema", "response_json_schema")
@@ -23,6 +33,13 @@ _FINISH_REASONS = frozenset({
 _ERROR_CODES = frozenset(
     ("DEADLINE_EXCEEDED", "INTERNAL", "INVALID_ARGUMENT", "RESOURCE_EXHAUSTED", "UNAVAILABLE")
 )
+
+_MEDIA_KEYS = ("inline_data", "file_data")
+# The work of the provider's own tools, such as code execution and search.
+_HOSTED_KEYS = ("executable_code", "code_execution_result", "tool_call", "tool_response")
+_PART_KEYS = frozenset(
+    ("text", "thought_signature", "function_call", "function_response", "video_metadata")
+).union(_MEDIA_KEYS, _HOSTED_KEYS)
 
 
 class Gemini(Format):
@@ -52,7 +69,7 @@ class Gemini(Format):
             parse=self.parse_item,
             parse_tool=self.parse_tool,
             provider=provider or self._provider_at(path),
-            instructions=gemini_content.read(settings.get("system_instruction")).text or None,
+            instructions=read_content(settings.get("system_instruction")).text or None,
             tools=[one for tool in elements(settings.get("tools")) for one in _declarations(tool)],
             max_output=count(settings.get("max_output_tokens")) or None,
             stream=path.endswith(_STREAM_PATH),
@@ -61,7 +78,7 @@ class Gemini(Format):
             forced_tool=forced_tool,
             # A schema restricts the sampling. In recorded calls it is rarely part of the input.
             structured_reply=has_schema or settings.get("response_mime_type") == "application/json",
-            sampling=sampling.read({**settings, "n": settings.get("candidate_count")}),
+            sampling=options.sampling({**settings, "n": settings.get("candidate_count")}),
             has_unsent_prefix=bool(settings.get("cached_content")),
         )
 
@@ -70,7 +87,7 @@ class Gemini(Format):
         return "gcp.vertex_ai" if is_vertex else self.provider
 
     def parse_item(self, item: Any) -> Message:
-        return gemini_content.read(item)
+        return read_content(item)
 
     def parse_tool(self, tool: Any) -> Tool:
         declaration = snake_fields(tool)
@@ -103,7 +120,7 @@ class Gemini(Format):
         return self.problem_with(item) is None
 
     def problem_with(self, item: Mapping[str, Any]) -> str | None:
-        return gemini_content.problem_with(item)
+        return _problem_with(item)
 
     def text_item(self, role: Role, text: str) -> Any:
         return {"role": "model" if role == "assistant" else "user", "parts": [{"text": text}]}
@@ -112,7 +129,7 @@ class Gemini(Format):
         return "user"
 
     def rewrite_text(self, item: Any, rewrite: Callable[[str], str]) -> Any:
-        return gemini_content.rewritten(item, rewrite)
+        return _rewritten(item, rewrite)
 
 
 def settings_in(body: object) -> dict[str, Any]:
@@ -125,9 +142,9 @@ def _declarations(tool: Any) -> list[Any]:
     """One of Gemini's tools holds any number of functions, and may name hosted tools beside them."""
     if callable(tool):  # The client will declare this function. Only its own words can be counted.
         return [{"name": getattr(tool, "__name__", ""), "description": tool.__doc__}]
-    kinds = snake_fields(plain(tool))
+    kinds = snake_fields(set_fields(tool))
     functions = elements(kinds.pop("function_declarations", None))
-    return [*map(plain, functions), *({kind: settings} for kind, settings in kinds.items())]
+    return [*map(set_fields, functions), *({kind: settings} for kind, settings in kinds.items())]
 
 
 def read_usage(value: object) -> Usage:
@@ -171,7 +188,7 @@ class Events(readers.Events):
 
     def _add(self, candidate: Mapping[str, Any]) -> None:
         if parts := elements(fields(candidate.get("content")).get("parts")):
-            self._parts.append(gemini_content.read({"role": "model", "parts": parts}))
+            self._parts.append(read_content({"role": "model", "parts": parts}))
             self.has_content = True
         self._reason = string(candidate.get("finish_reason")) or self._reason
         self.is_whole = bool(self._reason)
@@ -184,12 +201,129 @@ class Events(readers.Events):
         if not reason:  # The stream was cut, so the output's count is not final.
             usage = replace(usage, output_tokens=None)
         reply = usage.reply(
-            gemini_content.joined(self._parts),
+            joined(self._parts),
             model=latest.get("model_version"),
             id=latest.get("response_id"),
             finish_reasons=endings.finish_reasons(reason, own=_FINISH_REASONS),
         )
         return endings.with_error(reply, latest, _ERROR_CODES) if "error" in latest else reply
+
+
+def read_content(item: object) -> Message:
+    parts = [_part_fields(part) for part in parts_of(item)]
+    calls = [snake_fields(part["function_call"]) for part in parts if "function_call" in part]
+    responses = [snake_fields(part["function_response"]) for part in parts if "function_response" in part]
+    attached = [snake_fields(part) for response in responses for part in elements(response.get("parts"))]
+    hosted = [json_text(set_fields(part[key])) for part in parts for key in _HOSTED_KEYS if key in part]
+
+    role = role_of(fields(item))
+    texts = [string(part["text"]) for part in parts if "text" in part and not part.get("thought")]
+    # A streamed reply is cut in mid-sentence, and apps send it back either in pieces or joined.
+    separator = "" if role == "assistant" else "\n"
+    return Message(
+        "tool" if responses else role,
+        separator.join(texts),
+        tool_calls=tuple([_tool_call(call) for call in calls if "name" in call]),
+        tool_results=tuple(map(_tool_result, responses)),
+        media=tuple([_media(part[key]) for part in parts + attached for key in _MEDIA_KEYS if key in part]),
+        opaque=any(map(_has_unknown_size, parts)),
+        other_text="\n".join(hosted),
+    )
+
+
+def joined(pieces: Sequence[Message]) -> tuple[Message, ...]:
+    """The chunks of a streamed reply as one message. No chunks give no message."""
+    if not pieces:
+        return ()
+    whole = Message(
+        "assistant",
+        "".join([piece.text for piece in pieces]),
+        tool_calls=tuple([call for piece in pieces for call in piece.tool_calls]),
+        media=tuple([media for piece in pieces for media in piece.media]),
+        opaque=any(piece.opaque for piece in pieces),
+        other_text="\n".join([piece.other_text for piece in pieces if piece.other_text]),
+    )
+    return (whole,)
+
+
+def parts_of(item: object) -> Sequence[Any]:
+    """The client also takes a text, a part or a list of them in the place of a `Content`."""
+    if isinstance(item, list | tuple):
+        return item
+    if "parts" in fields(item):
+        parts = fields(item)["parts"]
+        return elements(parts) if isinstance(parts, list | tuple | None) else [parts]
+    return [] if item is None else [item]
+
+
+def _problem_with(item: Mapping[str, Any]) -> str | None:
+    if "parts" not in item:
+        return 'has no "parts"'
+    if string(item.get("role") or "user") not in ROLES:
+        return 'must have the "role" user or model'
+    for part in map(_part_fields, parts_of(item)):
+        # Other libraries have "parts" too, and name the kind of each.
+        if "type" in part or _PART_KEYS.isdisjoint(part):
+            return "has a part that is not one of Gemini's"
+    return None
+
+
+def _rewritten(item: Any, rewrite: Callable[[str], str]) -> Any:
+    """A copy with each text and tool result rewritten."""
+    item = set_fields(item)
+    return {**item, "parts": [_rewritten_part(part, rewrite) for part in parts_of(item)]}
+
+
+def _rewritten_part(part: Any, rewrite: Callable[[str], str]) -> Any:
+    if isinstance(part, str):
+        return rewrite(part)
+    part = set_fields(part)
+    if isinstance(part.get("text"), str):
+        return {**part, "text": rewrite(part["text"])}
+    for key in ("functionResponse", "function_response"):
+        if result := fields(set_fields(part.get(key))):
+            text = _result_text(result.get("response"))
+            if (new_text := rewrite(text)) != text:
+                # The response must be an object. The client's types name "output" as the key for a result.
+                return {**part, key: {**result, "response": {"output": new_text}}}
+    return part
+
+
+def _part_fields(part: object) -> dict[str, Any]:
+    return {"text": part} if isinstance(part, str) else snake_fields(part)
+
+
+def _has_unknown_size(part: Mapping[str, Any]) -> bool:
+    """A signature holds encrypted thoughts, which Gemini 3 reads again and bills as input."""
+    if part.get("thought_signature") or part.get("thought"):
+        return True
+    return _PART_KEYS.isdisjoint(part) or any(key in part for key in _HOSTED_KEYS)
+
+
+def _tool_call(call: Mapping[str, Any]) -> ToolCall:
+    # Gemini pairs by name and order. Ids are optional, and apps add their own when they send a reply back.
+    tool = name(call.get("name")) or ""
+    return ToolCall(id=tool, name=tool, arguments=json_text(call.get("args") or {}))
+
+
+def _tool_result(response: Mapping[str, Any]) -> ToolResult:
+    return ToolResult(call_id=name(response.get("name")) or "", text=_result_text(response.get("response")))
+
+
+def _result_text(response: object) -> str:
+    """A tool that returns text has it wrapped in an object, under a key of the app's choice."""
+    values = list(fields(response).values())
+    if len(values) == 1 and isinstance(values[0], str):
+        return values[0]
+    return json_text(response)
+
+
+def _media(blob: object) -> Media:
+    """The data is left out: Gemini's price depends on the model and its settings more than on the size."""
+    mime_type = string(snake_fields(blob).get("mime_type"))
+    if mime_type.startswith("image/"):
+        return Media("image")
+    return Media("audio" if mime_type.startswith("audio/") else "file")
 
 
 FORMAT = Gemini()

@@ -9,10 +9,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from histwatch._cache import Cache
-from histwatch._formats import gemini, gemini_content
-from histwatch._formats.sessions import Began, Ended, FirstContent, Step
-from histwatch._formats.spelling import snake_fields
-from histwatch._formats.values import count, elements, name, string
+from histwatch._formats import gemini
+from histwatch._formats.protocol import Began, Ended, FirstContent, Step
+from histwatch._formats.values import count, elements, name, snake_fields, string
 from histwatch._model import Message, Request, Server
 
 _MAX_WAITING = 1_000  # items that the model has not answered yet
@@ -171,20 +170,20 @@ class Session:
 
 
 def _add_output(turn: _Turn, model_turn: object, calls: Sequence[Any]) -> None:
-    piece = gemini_content.read({"role": "model", "parts": gemini_content.parts_of(model_turn)})
+    piece = gemini.read_content({"role": "model", "parts": gemini.parts_of(model_turn)})
     if piece.text:
         turn.pieces.append(Message("assistant", piece.text))
     if piece.media:
         turn.is_speaking = True
     if calls:
         parts = [{"function_call": call} for call in calls]
-        turn.pieces.append(gemini_content.read({"role": "model", "parts": parts}))
+        turn.pieces.append(gemini.read_content({"role": "model", "parts": parts}))
         turn.is_speaking = False
 
 
 def _ended(turn: _Turn) -> Ended:
     reply = gemini.read_usage(turn.usage).reply(
-        gemini_content.joined(turn.pieces),
+        gemini.joined(turn.pieces),
         model=None,
         id=None,
         finish_reasons=("cancelled" if turn.was_interrupted else "stop",),

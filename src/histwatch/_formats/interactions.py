@@ -5,12 +5,20 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from histwatch._formats import content, endings, readers, sampling, tools, unknown
-from histwatch._formats.framing import decoded
+from histwatch._formats import content, endings, options, readers, tools, values
 from histwatch._formats.protocol import Format, NoteStyle
-from histwatch._formats.spelling import plain
+from histwatch._formats.readers import decoded
 from histwatch._formats.usage import Usage
-from histwatch._formats.values import UNKNOWN_MODEL, count, elements, fields, json_text, name, string
+from histwatch._formats.values import (
+    UNKNOWN_MODEL,
+    count,
+    elements,
+    fields,
+    json_text,
+    name,
+    set_fields,
+    string,
+)
 from histwatch._model import Message, Reply, Request, Role, Server, ToolCall, ToolResult
 
 _STEP_ROLES: dict[str, Role] = {"user_input": "user", "model_output": "assistant", "system_input": "system"}
@@ -61,7 +69,7 @@ class Interactions(Format):
             forces_tool=forced_tool is not None,
             forced_tool=forced_tool,
             structured_reply=reply_format.get("mime_type") == "application/json",
-            sampling=sampling.read(settings),
+            sampling=options.sampling(settings),
             has_unsent_prefix=bool(body.get("cached_content") or body.get("agent")),
         )
 
@@ -85,7 +93,7 @@ class Interactions(Format):
         if kind == "thought":
             return Message("reasoning", opaque=True)
         # A hosted tool's work, or a step that is new. Only the provider can size it exactly.
-        return Message("assistant", opaque=True, other_text=unknown.text_in(step))
+        return Message("assistant", opaque=True, other_text=values.text_in(step))
 
     def parse_reply(self, body: Any) -> Reply:
         body = fields(body)
@@ -140,7 +148,7 @@ class Interactions(Format):
     def rewrite_text(self, item: Any, rewrite: Callable[[str], str]) -> Any:
         if fields(item).get("type") != "function_result":
             return super().rewrite_text(item, rewrite)
-        step = plain(item)
+        step = set_fields(item)
         result = step.get("result")
         if isinstance(result, Mapping):
             text = json_text(result)
@@ -163,7 +171,7 @@ def _steps(sent: object) -> list[Any]:
 
 def _tool_result(step: Mapping[str, Any]) -> Message:
     result = step.get("result")
-    said = content.read(result if isinstance(result, list | tuple) else json_text(plain(result)), "tool")
+    said = content.read(result if isinstance(result, list | tuple) else json_text(set_fields(result)), "tool")
     answer = ToolResult(call_id=string(step.get("call_id")), text=said.text)
     return Message("tool", tool_results=(answer,), media=said.media, opaque=said.opaque)
 

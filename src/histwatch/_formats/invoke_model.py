@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from histwatch._formats import chat, converse, endings, framing, messages, readers
+from histwatch._formats import chat, converse, endings, messages, readers
 from histwatch._formats.protocol import Format
 from histwatch._formats.usage import Usage, additive
 from histwatch._formats.values import count, elements, fields, string
@@ -37,7 +37,7 @@ class InvokeModel(Format):
     name = "invoke_model"
     paths = ("/invoke", "/invoke-with-response-stream")
     provider = "aws.bedrock"
-    stream_framing = framing.AwsEventStream
+    stream_framing = readers.AwsEventStream
 
     def claims_path(self, path: str) -> bool:
         return path.endswith(self.paths) and "/model/" in path
@@ -204,7 +204,7 @@ def _decoded(data: object) -> object:
         raw = base64.b64decode(data) if isinstance(data, str) else data
     except ours(ValueError):
         return None
-    return framing.decoded(raw) if isinstance(raw, bytes) else None
+    return readers.decoded(raw) if isinstance(raw, bytes) else None
 
 
 FORMAT = InvokeModel()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from histwatch._formats import chat, claude, content, context_edits, endings, messages, readers, usage
+from histwatch._formats import chat, content, endings, messages, options, readers, usage
 from histwatch._formats.protocol import Format, NoteStyle
 from histwatch._formats.values import UNKNOWN_MODEL, count, elements, fields, name, string
 from histwatch._model import Message, Reply, Request, Role, Server
@@ -86,8 +86,8 @@ class _Adapter(Format):
     def without_bound_reasoning(self, item: Any, model: str, in_open_turn: bool) -> Any:
         if not is_message(item):
             return self._sent_as.without_bound_reasoning(item, model, in_open_turn)
-        blocks = claude.without_thinking(elements(item.content))
-        if len(blocks) == len(elements(item.content)) or not claude.binds_thinking(model, in_open_turn):
+        blocks = content.without_thinking(elements(item.content))
+        if len(blocks) == len(elements(item.content)) or not content.binds_thinking(model, in_open_turn):
             return item
         if not blocks and not fields(item).get("tool_calls"):
             return None
@@ -107,10 +107,10 @@ def tool_schema(tool: Any) -> Any:
 
 
 def parse_call(
-    model: object, options: Mapping[str, Any], items: Sequence[Any], provider: str, stream: bool
+    model: object, arguments: Mapping[str, Any], items: Sequence[Any], provider: str, stream: bool
 ) -> Request:
     """A call to a chat model, with its keyword arguments. The items come from `to_chat_item`."""
-    settings = {**fields(model), **options}
+    settings = {**fields(model), **arguments}
     model_names = (name(settings.get(key)) for key in _MODEL_FIELDS)
     max_outputs = (count(settings.get(key)) for key in _MAX_OUTPUT_FIELDS)
     return Request(
@@ -120,12 +120,12 @@ def parse_call(
         parse=chat.FORMAT.parse_item,
         parse_tool=chat.FORMAT.parse_tool,
         provider=provider,
-        tools=[tool for tool in elements(options.get("tools")) if isinstance(tool, dict)],
+        tools=[tool for tool in elements(arguments.get("tools")) if isinstance(tool, dict)],
         max_output=next(filter(None, max_outputs), None),
         stream=stream,
         limit=count(settings.get("num_ctx")) or None,
-        provider_may_trim=context_edits.are_asked_for(settings),
-        provider_watermark=context_edits.watermark(settings),
+        provider_may_trim=options.asks_to_trim(settings),
+        provider_watermark=options.watermark(settings),
     )
 
 
@@ -171,7 +171,7 @@ def _reply(said: tuple[Message, ...], metadata: Mapping[str, Any], reported: usa
         id=metadata.get("id"),
         finish_reasons=endings.finish_reasons(string(reason).lower()),
     )
-    return context_edits.with_edits(reply, metadata)
+    return options.with_edits(reply, metadata)
 
 
 class Events(readers.Events):

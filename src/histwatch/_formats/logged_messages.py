@@ -5,10 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from histwatch._formats import langchain, usage
-from histwatch._formats.detection import read_history
 from histwatch._formats.logged_values import decoded, first, with_counts
 from histwatch._formats.protocol import UnknownMessages
-from histwatch._formats.registry import all_formats, named
+from histwatch._formats.registry import all_formats, named, read_history
 from histwatch._formats.values import UNKNOWN_MODEL, elements, fields, json_text, string
 from histwatch._model import Message, Reply, Request
 

@@ -7,17 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
 
-from histwatch._formats import (
-    caching,
-    claude,
-    content,
-    context_edits,
-    endings,
-    readers,
-    sampling,
-    tools,
-    usage,
-)
+from histwatch._formats import content, endings, options, readers, tools, usage
 from histwatch._formats.protocol import Format, NoteStyle
 from histwatch._formats.values import UNKNOWN_MODEL, count, elements, fields, json_text, name, string
 from histwatch._guard import suppress
@@ -30,7 +20,7 @@ _TOOL_CHANGES = frozenset(("tool_addition", "tool_removal"))
 _HOSTED_CALLS = frozenset(("server_tool_use", "mcp_tool_use"))
 _OWN_BLOCKS = frozenset({
     "tool_use", "tool_result", "image", "document", "compaction", "search_result", "container_upload",
-    *claude.THINKING_BLOCKS, *_TOOL_CHANGES, *_HOSTED_CALLS,
+    *content.THINKING_BLOCKS, *_TOOL_CHANGES, *_HOSTED_CALLS,
 })  # fmt: skip
 
 # By a delta's type, the field that holds its piece of the block.
@@ -62,7 +52,7 @@ class Messages(Format):
         items = list(elements(body.get("messages")))
         thread = fields(body.get("thread"))
         previous_id = name(thread.get("previous_message_id"))
-        return Request(
+        request = Request(
             api=self.name,
             model=name(body.get("model")) or _model_on_vertex(path) or UNKNOWN_MODEL,
             items=items,
@@ -82,14 +72,10 @@ class Messages(Format):
             forced_tool=name(choice.get("name")),
             parallel_tools=choice.get("disable_parallel_tool_use") is not True,
             structured_reply=bool(schema),
-            provider_may_trim=context_edits.are_asked_for(body),
-            provider_watermark=context_edits.watermark(body),
-            cache_needs_marker=caching.needs_marker(body),
-            cache_marked_items=caching.marked_items(body, items),
             is_compaction=bool(body.get("compaction")),
             hidden=_hidden(items),
-            sampling=sampling.read(body),
         )
+        return options.with_options(request, body)
 
     def parse_item(self, item: Any) -> Message:
         item = fields(item)
@@ -138,7 +124,7 @@ class Messages(Format):
             id=body.get("id"),
             finish_reasons=endings.finish_reasons(body.get("stop_reason")),
         )
-        reply = context_edits.with_edits(reply, body)
+        reply = options.with_edits(reply, body)
         return endings.with_error(reply, body) if body.get("error") else reply
 
     def events(self) -> "Events":
@@ -160,7 +146,7 @@ class Messages(Format):
 
     def holds_turn(self, item: Any) -> bool:
         """Anthropic wants the thinking that began a tool loop for as long as the loop runs."""
-        return content.has_part(fields(item), claude.THINKING_BLOCKS)
+        return content.has_part(fields(item), content.THINKING_BLOCKS)
 
     def note_style(self, model: str) -> NoteStyle:
         return "user"
@@ -181,10 +167,10 @@ class Messages(Format):
                 yield caller
 
     def without_bound_reasoning(self, item: Any, model: str, in_open_turn: bool) -> Any:
-        if not self.holds_turn(item) or not claude.binds_thinking(model, in_open_turn):
+        if not self.holds_turn(item) or not content.binds_thinking(model, in_open_turn):
             return item
         message = fields(item)
-        blocks = claude.without_thinking(message["content"])
+        blocks = content.without_thinking(message["content"])
         has_content = any(fields(block).get("type") != "fallback" for block in blocks)
         return {"role": message.get("role"), "content": blocks} if has_content else None
 

@@ -4,11 +4,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from histwatch._formats import content, endings, framing, readers, sampling
+from histwatch._formats import content, endings, options, readers
 from histwatch._formats.protocol import Format
-from histwatch._formats.spelling import plain
 from histwatch._formats.usage import Usage
-from histwatch._formats.values import UNKNOWN_MODEL, count, elements, fields, json_text, name, string
+from histwatch._formats.values import (
+    UNKNOWN_MODEL,
+    count,
+    elements,
+    fields,
+    json_text,
+    name,
+    set_fields,
+    string,
+)
 from histwatch._model import Media, Message, Reply, Request, Server, ToolCall, ToolResult
 
 _OWN_KEYS = ("images", "thinking", "tool_name")
@@ -22,7 +30,7 @@ class Ollama(Format):
     paths = ("/api/chat", "/api/generate")
     has_common_paths = True
     provider = "ollama"
-    stream_framing = framing.JsonLines
+    stream_framing = readers.JsonLines
     own_arguments = frozenset(("options", "format", "think"))
 
     def claims_body(self, body: Mapping[str, Any]) -> bool:
@@ -35,7 +43,7 @@ class Ollama(Format):
         self, body: Any, provider: str | None = None, server: Server | None = None, path: str = ""
     ) -> Request:
         body = fields(body)
-        options = fields(body.get("options"))
+        settings = fields(body.get("options"))
         schema = fields(body.get("format"))
         items = list(elements(body.get("messages")))
         instructions = None
@@ -50,14 +58,14 @@ class Ollama(Format):
             parse_tool=self.parse_tool,
             provider=provider or self.provider,
             instructions=instructions,
-            tools=[plain(tool) for tool in elements(body.get("tools"))],
-            max_output=count(options.get("num_predict")) or None,
+            tools=[set_fields(tool) for tool in elements(body.get("tools"))],
+            max_output=count(settings.get("num_predict")) or None,
             stream=body.get("stream") is not False,
             server=server,
             # A schema only restricts the sampling. It is not in the prompt.
             structured_reply=bool(schema) or body.get("format") == "json",
-            sampling=sampling.read(options),
-            limit=count(options.get("num_ctx")) or None,
+            sampling=options.sampling(settings),
+            limit=count(settings.get("num_ctx")) or None,
             server_sets_limit=True,
             has_unsent_prefix=bool(body.get("context")),  # the history of /api/generate, as token numbers
             results_follow_calls=False,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from histwatch._formats import chat, claude
+from histwatch._formats import chat, content
 from histwatch._formats.protocol import Format
 from histwatch._formats.values import fields
 from histwatch._model import Message
@@ -26,4 +26,4 @@ class Adapter(chat.Chat):
 
     def without_bound_reasoning(self, item: Any, model: str, in_open_turn: bool) -> Any:
         is_thought = is_message(item) and fields(item.message).get("type") == "thought"
-        return None if is_thought and claude.binds_thinking(model, in_open_turn) else item
+        return None if is_thought and content.binds_thinking(model, in_open_turn) else item

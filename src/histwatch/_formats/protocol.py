@@ -1,17 +1,58 @@
-"""All that histwatch needs to know about one wire format."""
+"""All that histwatch needs to know about one wire format, and about its sessions on a long connection."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
 
-from histwatch._formats import content, endings, framing, readers, tools
-from histwatch._formats.sessions import Session
+from histwatch._formats import content, endings, readers, tools
 from histwatch._hashing import fingerprint
 from histwatch._model import Api, Message, Reply, Request, Role, Server, Tool
+
+HEAD_CHARS = 200  # of a frame's head or tail: enough to show its type, even after an event's id
 
 # "system": a system message may stand anywhere. "user": a note must be a user message. "alternating": as
 # "user", and two user messages may not follow each other.
 NoteStyle = Literal["system", "user", "alternating"]
+
+
+@dataclass(slots=True)
+class Began:
+    """A call began in a session. `key` tells it from the other calls that are open there."""
+
+    key: str
+    request: Request
+    side: bool = False  # the call adds nothing to the conversation
+    reply_so_far: Callable[[], Reply] = Reply  # read if the connection closes before the call ends
+    is_certain: bool = True  # the path or the events so far can only be a model's
+
+
+@dataclass(slots=True)
+class FirstContent:
+    key: str
+
+
+@dataclass(slots=True)
+class Ended:
+    key: str
+    reply: Reply
+
+
+Step = Began | FirstContent | Ended
+
+
+class Session(Protocol):
+    """Most frames are audio. One is decoded only if the session wants it, judged by its two ends."""
+
+    def wants_sent(self, head: str) -> bool: ...
+
+    def wants_received(self, head: str, tail: str) -> bool: ...
+
+    def sent(self, event: object) -> Sequence[Step]:
+        """Take the app's next event, and say what happened with it."""
+
+    def received(self, event: object) -> Sequence[Step]:
+        """Take the server's next event, and say what happened with it."""
 
 
 class UnknownMessages(TypeError, ValueError):
@@ -31,7 +72,7 @@ class Format(ABC):
     history_key = "messages"  # where a body has its items
     required_keys: tuple[str, ...] = ()  # a call's body has one of these; empty if the path is proof enough
     has_common_paths = False  # other services have these paths and keys too, so only the reply is proof
-    stream_framing: Callable[[], framing.Framing] = framing.ServerSentEvents  # if the response names none
+    stream_framing: Callable[[], readers.Framing] = readers.ServerSentEvents  # if the response names none
 
     # Reading a call.
 
@@ -84,7 +125,7 @@ class Format(ABC):
         if status >= 400:
             return readers.Whole(lambda body: self.parse_refusal(status, body))
         content_type = headers.get("content-type", "").partition(";")[0].strip().lower()
-        frames = framing.BY_CONTENT_TYPE.get(content_type)
+        frames = readers.BY_CONTENT_TYPE.get(content_type)
         if frames is None and request.stream and content_type != "application/json":
             frames = self.stream_framing
         if frames is None:

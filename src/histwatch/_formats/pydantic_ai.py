@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from histwatch._formats import claude
+from histwatch._formats import content
 from histwatch._formats.protocol import Format, NoteStyle
 from histwatch._formats.values import elements, fields, json_text, string
 from histwatch._model import Message, Reply, Request, Role, Server, ToolCall, ToolResult
@@ -100,7 +100,7 @@ class Adapter(Format):
         return not _is_system_message(item) and _has_part(item, *_SETTINGS)
 
     def without_bound_reasoning(self, item: Any, model: str, in_open_turn: bool) -> Any:
-        if "claude" not in model.lower() or not claude.binds_thinking(model, in_open_turn):
+        if "claude" not in model.lower() or not content.binds_thinking(model, in_open_turn):
             return item
         parts = [part for part in _parts(item) if fields(part).get("part_kind") != "thinking"]
         if len(parts) == len(_parts(item)):

@@ -8,8 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from histwatch._formats import responses
-from histwatch._formats.protocol import Format
-from histwatch._formats.sessions import Began, Ended, FirstContent, Step
+from histwatch._formats.protocol import Began, Ended, FirstContent, Format, Step
 from histwatch._formats.values import UNKNOWN_MODEL, count, elements, fields, name, string
 from histwatch._model import Message, Reply, Request, Server
 

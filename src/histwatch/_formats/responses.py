@@ -5,20 +5,17 @@ from dataclasses import replace
 from typing import Any
 
 from histwatch._formats import (
-    caching,
     chat,
     content,
-    context_edits,
     endings,
+    options,
     readers,
     responses_socket,
-    sampling,
     tools,
-    unknown,
     usage,
+    values,
 )
-from histwatch._formats.protocol import Format, NoteStyle
-from histwatch._formats.sessions import Session
+from histwatch._formats.protocol import Format, NoteStyle, Session
 from histwatch._formats.values import UNKNOWN_MODEL, count, elements, fields, json_text, name, string
 from histwatch._model import Message, Reply, Request, Role, Server, ToolCall, ToolResult
 
@@ -66,7 +63,7 @@ class Responses(Format):
         choice = fields(body.get("tool_choice"))
         items = list(elements(self.items_in(body)))
         has_trigger = bool(items) and fields(items[-1]).get("type") == _TRIGGER
-        return Request(
+        request = Request(
             api=self.name,
             model=name(body.get("model")) or UNKNOWN_MODEL,
             items=items,
@@ -87,15 +84,11 @@ class Responses(Format):
             forced_tool=name(choice.get("name")),
             parallel_tools=body.get("parallel_tool_calls") is not False,
             structured_reply=has_schema,
-            provider_may_trim=context_edits.are_asked_for(body),
-            provider_watermark=context_edits.watermark(body),
-            cache_needs_marker=caching.needs_marker(body),
-            cache_marked_items=caching.marked_items(body, items),
             has_unsent_prefix=bool(body.get("prompt")),
             results_follow_calls=False,
             is_compaction=has_trigger or path.endswith("/compact"),
-            sampling=sampling.read(body),
         )
+        return options.with_options(request, body)
 
     def parse_item(self, item: Any) -> Message:
         item = fields(item)
@@ -104,7 +97,7 @@ class Responses(Format):
         kind = string(item.get("type"))
         if kind == "reasoning":
             # The model is not shown the summary of its reasoning.
-            return Message("reasoning", opaque=True, reasoning=unknown.text_in(item.get("content")))
+            return Message("reasoning", opaque=True, reasoning=values.text_in(item.get("content")))
         if kind in _REMINDERS:  # Neither the user nor the model said these, and they are no instructions.
             return Message("reasoning", opaque=True)
         if kind == "compaction":
@@ -137,7 +130,7 @@ class Responses(Format):
             finish_reasons=_finish_reasons(body.get("status"), details),
         )
         reply.pending = body.get("status") in _UNFINISHED
-        reply = context_edits.with_edits(reply, body)
+        reply = options.with_edits(reply, body)
         error = body.get("error") or details.get("error")
         return endings.with_error(reply, error) if error else reply
 
@@ -207,7 +200,7 @@ def _is_hosted_work(value: object) -> bool:
 
 def _unread(role: Role, item: Mapping[str, Any]) -> Message:
     """A hosted tool's work, a setting or a reference to a stored item. Only the provider knows its size."""
-    return Message(role, opaque=True, other_text=unknown.text_in(item), offered_tools=tools.offered_by(item))
+    return Message(role, opaque=True, other_text=values.text_in(item), offered_tools=tools.offered_by(item))
 
 
 def _is_message(item: Mapping[str, Any]) -> bool:
@@ -240,7 +233,7 @@ def _tool_result(item: Mapping[str, Any], kind: str, call_id: str) -> Message:
         tool_results=(result,),
         media=said.media,
         opaque=said.opaque or output is None,
-        other_text=unknown.text_in(item) if output is None else said.other_text,
+        other_text=values.text_in(item) if output is None else said.other_text,
         offered_tools=tools.offered_by(item),
     )
 

@@ -11,9 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from histwatch._cache import Cache
-from histwatch._formats.protocol import Format
+from histwatch._formats.protocol import Began, Ended, FirstContent, Format, Step
 from histwatch._formats.readers import Events
-from histwatch._formats.sessions import Began, Ended, FirstContent, Step
 from histwatch._formats.values import elements, fields, name, string
 from histwatch._model import Server
 

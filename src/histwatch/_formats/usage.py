@@ -83,7 +83,8 @@ def inclusive(value: object) -> Usage:
         cache_written_tokens=count(written),
         reasoning_tokens=count(_first(output_details, "reasoning_tokens", "reasoning")),
     )
-    read.input_tokens = total + _left_out(read, count(usage.get("total_tokens")))
+    if read.cached_tokens or read.cache_written_tokens:
+        read.input_tokens = total + _left_out(read, count(usage.get("total_tokens")))
     return read.as_sum_of_passes() if _ran_hosted_tool(usage) else read
 
 
@@ -136,7 +137,8 @@ def _added_up(passes: Sequence[Usage]) -> Usage:
 
 
 def _ran_hosted_tool(usage: Mapping[str, Any]) -> bool:
-    return any(map(count, fields(usage.get("server_tool_use")).values()))
+    uses = usage.get("server_tool_use")
+    return bool(uses) and any(map(count, fields(uses).values()))
 
 
 def _first(holder: Mapping[str, Any], *keys: str) -> object:

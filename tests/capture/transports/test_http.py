@@ -16,7 +16,7 @@ import pytest
 
 import histwatch
 from histwatch._capture import held
-from histwatch._formats import framing
+from histwatch._formats import readers
 from support.http_apps import APPS, ASYNC_APPS, BODY, CHAT, post
 from support.scripted import CUT, Answer, streamed, whole
 from support.transport import HANG, chat_events
@@ -130,7 +130,7 @@ def test_a_body_that_is_not_in_memory_is_sent_whole_and_never_read(server, calls
 
 
 def test_a_body_past_the_limit_is_sent_and_named(server, calls, monkeypatch, caplog):
-    monkeypatch.setattr(framing, "MAX_BYTES", 10)
+    monkeypatch.setattr(readers, "MAX_BYTES", 10)
     assert requests.post(server.url + CHAT, json=BODY).ok
     assert calls == [] and "does not read an HTTP request of more than" in caplog.text
 

@@ -4,9 +4,9 @@ import sys
 from typing import Any
 
 from histwatch import _formats
-from histwatch._capture import layers, streams, transport_calls
+from histwatch._capture import streams, transport_calls
 from histwatch._capture.call import Call
-from histwatch._capture.exchange import Exchange, FeedBytes
+from histwatch._capture.exchange import Exchange, FeedBytes, open_claim
 from histwatch._capture.patching import Arguments, Integration, Keywords, Patch
 from histwatch._capture.scoping import argument
 from histwatch._engine import runtime as _runtime
@@ -27,7 +27,7 @@ async def _watch_async(wrapped: Any, _: Any, args: Arguments, kwargs: Keywords) 
 
 def _begin(args: Arguments, kwargs: Keywords) -> Exchange | None:
     with _READING:
-        if layers.open_claim() or _runtime.active() is None:
+        if open_claim() or _runtime.active() is None:
             return None
         if sys.modules["litellm"].cache is not None:
             return None  # a reply from the cache would look like a call

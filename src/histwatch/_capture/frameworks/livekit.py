@@ -5,7 +5,7 @@ from typing import Any
 
 from histwatch._capture.patching import Integration, Patch
 from histwatch._capture.scoping import as_entry, framework_scope, object_id, scoped, side_call_in
-from histwatch._capture.socket_calls import opens_connections
+from histwatch._capture.sockets import opens_connections
 from histwatch._model import Scope
 
 _OWNER = "livekit"

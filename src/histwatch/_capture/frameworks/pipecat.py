@@ -14,7 +14,7 @@ from histwatch._capture.scoping import (
     scoped,
     side_call_in,
 )
-from histwatch._capture.socket_calls import opens_connections
+from histwatch._capture.sockets import opens_connections
 from histwatch._guard import Guard
 from histwatch._model import Scope
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import wrapt
 
-from histwatch._capture import aiohttp_responses
+from histwatch._capture import bodies
 from histwatch._capture.exchange import Exchange
 from histwatch._capture.patching import Arguments, Integration, Keywords, Patch
 from histwatch._capture.transport_calls import Transport
@@ -31,7 +31,7 @@ class _Aiohttp(Transport):
         return None if isinstance(data, dict) else data  # a dict is sent as a form
 
     def follow(self, response: Any, exchange: Exchange) -> None:
-        aiohttp_responses.follow(response, exchange)
+        bodies.follow_aiohttp(response, exchange)
 
 
 _AIOHTTP = _Aiohttp()

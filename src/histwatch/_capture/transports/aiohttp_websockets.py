@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from histwatch._capture import socket_calls, sockets
+from histwatch._capture import sockets
 from histwatch._capture.patching import Arguments, Integration, Keywords, Patch
 from histwatch._capture.scoping import argument
 from histwatch._capture.sockets import Socket, Tap
@@ -64,7 +64,7 @@ def _new_connection(wrapped: Any, connection: Any, args: Arguments, kwargs: Keyw
     wrapped(*args, **kwargs)
     with _GUARD:
         url = argument(args, kwargs, 3, "response").url
-        socket_calls.opened(connection, url.host or "", url.port, url.path, _TAPS)
+        sockets.opened(connection, url.host or "", url.port, url.path, _TAPS)
 
 
 INTEGRATION = Integration(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from histwatch._capture import urllib3_bodies
+from histwatch._capture import bodies
 from histwatch._capture.exchange import Exchange
 from histwatch._capture.patching import Arguments, Integration, Keywords, Patch
 from histwatch._capture.scoping import argument
@@ -25,7 +25,7 @@ class _Requests(Transport):
     def follow(self, response: Any, exchange: Exchange) -> None:
         status = response.status_code
         if response._content is False and response.raw is not None:  # stream=True; a mock may have no file
-            response.raw = urllib3_bodies.followed(response.raw, status, response.headers, exchange)
+            response.raw = bodies.followed_urllib3(response.raw, status, response.headers, exchange)
         else:
             exchange.answered(status, response.headers, response._content or b"")
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
-from histwatch._capture import socket_calls, sockets
+from histwatch._capture import sockets
 from histwatch._capture.patching import Arguments, Integration, Keywords, Patch
 from histwatch._capture.scoping import argument
 from histwatch._capture.sockets import Socket, Tap
@@ -74,7 +74,7 @@ def _connect(wrapped: Any, connection: Any, args: Arguments, kwargs: Keywords) -
     with _GUARD:
         url = urlsplit(argument(args, kwargs, 0, "url"))
         port = url.port or (443 if url.scheme == "wss" else 80)
-        socket_calls.opened(connection, url.hostname or "", port, url.path, _TAPS)
+        sockets.opened(connection, url.hostname or "", port, url.path, _TAPS)
     return result
 
 

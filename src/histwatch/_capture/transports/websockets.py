@@ -5,7 +5,7 @@ import sys
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from histwatch._capture import socket_calls, sockets
+from histwatch._capture import sockets
 from histwatch._capture.call import Call
 from histwatch._capture.patching import Arguments, Integration, Keywords, Patch, Wrapper
 from histwatch._capture.sockets import Socket, Tap
@@ -160,7 +160,7 @@ def _handshake(taps: Mapping[str, Tap]) -> Wrapper:
     def handshake(wrapped: Any, connection: Any, args: Arguments, kwargs: Keywords) -> Any:
         with _GUARD:
             uri = _uri_of(connection, args)
-            socket_calls.opened(connection, uri.host, uri.port, uri.resource_name.partition("?")[0], taps)
+            sockets.opened(connection, uri.host, uri.port, uri.resource_name.partition("?")[0], taps)
         return wrapped(*args, **kwargs)
 
     return handshake

@@ -1,11 +1,11 @@
-"""What botocore and aiobotocore have in common. `_make_api_call` runs once, whatever the retries."""
+"""Amazon Bedrock through botocore and aiobotocore. `_make_api_call` runs once, whatever the retries."""
 
 from typing import Any
 from urllib.parse import quote
 
-from histwatch._capture import aiohttp_responses, httpx_responses, layers, transport_calls, urllib3_bodies
-from histwatch._capture.exchange import Exchange
-from histwatch._capture.patching import Arguments, Keywords
+from histwatch._capture import bodies, transport_calls
+from histwatch._capture.exchange import Exchange, open_claim
+from histwatch._capture.patching import Arguments, Integration, Keywords, Patch
 from histwatch._capture.scoping import argument
 from histwatch._engine import runtime as _runtime
 from histwatch._guard import Guard
@@ -17,10 +17,11 @@ _PATHS = {
     "InvokeModel": "invoke",
     "InvokeModelWithResponseStream": "invoke-with-response-stream",
 }
+_UNWATCHED = ("Bedrock Agents", "SageMaker endpoints", "an InvokeModel body that is a file")
 _READING = Guard("reading a request")
 
 
-def watch(wrapped: Any, client: Any, args: Arguments, kwargs: Keywords) -> Any:
+def _watch(wrapped: Any, client: Any, args: Arguments, kwargs: Keywords) -> Any:
     exchange = _begin(client, args, kwargs) if _may_be_call(args, kwargs) else None
     if exchange is None:
         return wrapped(*args, **kwargs)
@@ -30,7 +31,7 @@ def watch(wrapped: Any, client: Any, args: Arguments, kwargs: Keywords) -> Any:
     return result
 
 
-def watch_async(wrapped: Any, client: Any, args: Arguments, kwargs: Keywords) -> Any:
+def _watch_async(wrapped: Any, client: Any, args: Arguments, kwargs: Keywords) -> Any:
     if _may_be_call(args, kwargs):
         return _call_async(wrapped, client, args, kwargs)
     return wrapped(*args, **kwargs)
@@ -53,7 +54,7 @@ def _may_be_call(args: Arguments, kwargs: Keywords) -> bool:
 def _begin(client: Any, args: Arguments, kwargs: Keywords) -> Exchange | None:
     with _READING:
         is_bedrock = client.meta.service_model.service_name == "bedrock-runtime"
-        if not is_bedrock or layers.open_claim() or _runtime.active() is None:
+        if not is_bedrock or open_claim() or _runtime.active() is None:
             return None
         operation = argument(args, kwargs, 0, "operation_name")
         params = argument(args, kwargs, 1, "api_params")
@@ -75,9 +76,25 @@ def _follow(result: Any, exchange: Exchange) -> None:
         return
     raw = unread._raw_stream
     if hasattr(raw, "aiter_raw"):
-        httpx_responses.follow(raw, exchange)
+        bodies.follow_httpx(raw, exchange)
     elif hasattr(raw, "content"):
-        aiohttp_responses.follow(raw, exchange)
+        bodies.follow_aiohttp(raw, exchange)
     else:
         headers = result.get("ResponseMetadata", {}).get("HTTPHeaders", {})
-        unread._raw_stream = urllib3_bodies.followed(raw, 200, headers, exchange)
+        unread._raw_stream = bodies.followed_urllib3(raw, 200, headers, exchange)
+
+
+INTEGRATIONS = (
+    Integration(
+        name="botocore",
+        distribution="botocore",
+        patches=(Patch("botocore.client", "BaseClient._make_api_call", _watch),),
+        unwatched=_UNWATCHED,
+    ),
+    Integration(
+        name="aiobotocore",
+        distribution="aiobotocore",
+        patches=(Patch("aiobotocore.client", "AioBaseClient._make_api_call", _watch_async),),
+        unwatched=_UNWATCHED,
+    ),
+)

@@ -1,5 +1,0 @@
-"""Model calls that are sent with httpx2, by the app itself or by a client that has no wrapper of its own."""
-
-from histwatch._capture.transports._httpx_transport import integration
-
-INTEGRATION = integration("httpx2")
