@@ -1,14 +1,20 @@
-"""The only text that leaves the process is conversation ids and the names of models and tools."""
+"""The only text that leaves the process is the ids and names that docs/reference.md lists."""
 
 import contextlib
+import json
 import logging
+import random
+import re
 
 import openai
 import pytest
 from opentelemetry import baggage, context
 
 import histwatch
+from histwatch import _formats
 from histwatch._cli import main
+from support.dialects import ERROR, HTTP_CALLS, SOCKET_CALLS
+from support.native import server_sent
 from support.transport import Provider, chat_chunk, chat_reply, messages_reply, responses_reply
 
 SECRET = "hunter2secret"
@@ -93,6 +99,18 @@ def fail_to_compact():
     assert compactor.compact(messages).error
 
 
+def outputs(telemetry, recording, caplog):
+    histwatch.flush()
+    return {
+        "spans": "".join(span.to_json() for span in telemetry.spans),
+        "metrics": telemetry.reader.get_metrics_data().to_json(),
+        "log": "".join(
+            record.getMessage() for record in caplog.records if record.name.startswith("histwatch")
+        ),
+        "recording": recording.read_text(),
+    }
+
+
 @pytest.mark.parametrize("genai_spans", [False, True])
 def test_a_secret_in_every_field_is_in_nothing_that_we_emit(genai_spans, watch, tmp_path, caplog, capsys):
     caplog.set_level(logging.DEBUG, "histwatch")
@@ -110,12 +128,7 @@ def test_a_secret_in_every_field_is_in_nothing_that_we_emit(genai_spans, watch, 
         assert main(["report", str(recording), *flags]) == 0
 
     emitted = {
-        "spans": "".join(span.to_json() for span in telemetry.spans),
-        "metrics": telemetry.reader.get_metrics_data().to_json(),
-        "log": "".join(
-            record.getMessage() for record in caplog.records if record.name.startswith("histwatch")
-        ),
-        "recording": recording.read_text(),
+        **outputs(telemetry, recording, caplog),
         "terminal": "".join(capsys.readouterr()),
         "page": page.read_text(encoding="utf-8"),
     }
@@ -133,3 +146,118 @@ def test_our_own_failure_is_logged_without_its_message(watch, monkeypatch, caplo
     assert "ValueError" in caplog.text
     assert SECRET not in caplog.text
     swallowed.clear()
+
+
+# The fields whose text may be emitted, by their place in a call. The reference lists the same.
+LISTED = re.compile(
+    r"""(
+    (request|reply|\d|message|response|session|setup)\.(model|modelVersion)
+    | (reply|events\.\d|events\.\d\.message|response)\.(id|responseId|request_id)
+    | request\.conversation | session\.id | setupComplete\.sessionId
+    | tools\.\d(\.function|\.toolSpec|\.functionDeclarations\.\d)?\.name
+    )$""",
+    re.VERBOSE,
+)
+MIXED_EXAMPLES = 20
+MIXED_SHARE = 0.1
+
+
+def places_in(value, above=""):
+    """Each value has a place, such as "request.messages.0.role", and so has each key."""
+    inner = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    for key, child in inner:
+        if above:
+            yield f"{above}{key}"
+        if above and isinstance(key, str):
+            yield f"{above}{key}#key"
+        yield from places_in(child, f"{above}{key}.")
+
+
+def planted(value, texts, place=""):
+    """A copy with these texts in their places. One in the place of a list or an object replaces it."""
+    if place in texts:
+        return texts[place]
+    above = f"{place}." if place else ""
+    if isinstance(value, list):
+        return [planted(child, texts, f"{above}{index}") for index, child in enumerate(value)]
+    if isinstance(value, dict):
+        return {
+            texts.get(f"{above}{key}#key", key): planted(child, texts, f"{above}{key}")
+            for key, child in value.items()
+        }
+    return value
+
+
+def places_that_leak(call, make, watch, tmp_path, caplog):
+    """Plant text in each place alone, and then in seeded mixtures of places."""
+    caplog.set_level(logging.DEBUG, "histwatch")
+    recording = tmp_path / "calls.jsonl"
+    telemetry = watch(record=recording, genai_spans=True, tokenizer="estimate")
+    places = list(places_in(call))
+    texts = {place: f"planted{number}x_call" for number, place in enumerate(places)}
+    rng = random.Random(0)
+    mixtures = [rng.sample(places, int(len(places) * MIXED_SHARE)) for _ in range(MIXED_EXAMPLES)]
+    for chosen in [*([place] for place in places), *mixtures]:
+        make(planted(call, {place: texts[place] for place in chosen}), chosen[0])
+    emitted = "".join(outputs(telemetry, recording, caplog).values()).lower()
+    assert len(telemetry.spans) > len(places) / 2
+    return {places[int(number)] for number in re.findall(r"planted(\d+)x", emitted)}
+
+
+def unlisted(places):
+    return sorted(place for place in places if not LISTED.search(place))
+
+
+def test_each_format_has_a_call_to_plant_text_in():
+    assert {*HTTP_CALLS, *SOCKET_CALLS} == {wire_format.name for wire_format in _formats.all_formats()}
+
+
+@pytest.mark.parametrize("api", HTTP_CALLS)
+def test_text_in_any_field_of_an_http_call_stays_in_the_process(api, watch, tmp_path, caplog):
+    httpx = pytest.importorskip("httpx")
+    call = HTTP_CALLS[api]
+    answers = []
+    client = httpx.Client(transport=httpx.MockTransport(lambda _: answers.pop()))
+
+    def make(parts, first_place):
+        if first_place.startswith("refusal"):
+            answers.append(httpx.Response(400, json=parts["refusal"]))
+        elif first_place.startswith("events"):
+            headers = {"content-type": "text/event-stream"}
+            answers.append(httpx.Response(200, headers=headers, content=server_sent(parts["events"])))
+        else:
+            answers.append(httpx.Response(200, json=parts["reply"]))
+        client.post(f"https://api.openai.com{call.path}", json=parts["request"])
+
+    parts = {"request": call.request, "reply": call.reply, "events": call.events, "refusal": ERROR}
+    assert unlisted(places_that_leak(parts, make, watch, tmp_path, caplog)) == []
+
+
+@pytest.mark.parametrize("api", SOCKET_CALLS)
+def test_text_in_any_field_of_a_session_stays_in_the_process(api, watch, tmp_path, caplog):
+    client = pytest.importorskip("websockets.sync.client")
+    from support.socket_server import serving
+
+    call = SOCKET_CALLS[api]
+    scripts = []
+
+    def answer(socket):
+        parts = scripts.pop()
+        for _ in parts["sent"]:
+            socket.recv()
+        for event in parts["received"]:
+            socket.send(json.dumps(event))
+
+    def make(parts, _):
+        scripts.append(parts)
+        with client.connect(url + call.path) as socket:
+            for event in parts["sent"]:
+                socket.send(json.dumps(event))
+            list(socket)
+
+    with serving(answer) as url:
+        leaks = places_that_leak(
+            {"sent": call.sent, "received": call.received}, make, watch, tmp_path, caplog
+        )
+    assert unlisted(leaks) == []
+    assert any(place.endswith(".model") for place in leaks)  # so the search can find a leak
