@@ -261,3 +261,18 @@ def test_text_in_any_field_of_a_session_stays_in_the_process(api, watch, tmp_pat
         )
     assert unlisted(leaks) == []
     assert any(place.endswith(".model") for place in leaks)  # so the search can find a leak
+
+
+def test_only_the_names_that_a_conversation_was_offered_are_emitted(watch):
+    telemetry = watch(tokenizer="estimate")
+    provider = Provider(openai)
+    client = provider.client()
+    if not hasattr(client, "responses"):
+        pytest.skip("this version of openai has no Responses API")
+    tools = [{"type": "namespace", "name": "crm", "tools": [{"type": "function", "name": "find"}]}]
+    found = {"type": "tool_search_output", "execution": "server", "tools": [{"name": "book"}]}
+    calls = [{"type": "function_call", "call_id": name, "name": name} for name in ("find", "book", SECRET)]
+    provider.reply = responses_reply(output=[found, *calls, {"type": "shell_call", "call_id": "1"}])
+    client.responses.create(model="gpt-4o", input="To Oslo?", tools=tools)
+    called = json.loads(telemetry.calls[0]["tools.called"])
+    assert {"find", "book", "shell"} < called.keys() and SECRET not in called

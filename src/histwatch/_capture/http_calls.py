@@ -142,7 +142,8 @@ class Endpoints:
     def _endpoint(self, client: Any, options: Any) -> Endpoint | None:
         if options.method.lower() != "post":
             return None
-        base_url = client.base_url
+        # In newer versions of openai, the property runs an import statement each time.
+        base_url = getattr(client, "_configured_base_url", None) or client.base_url
         path = str(options.url).partition("?")[0]
         key = (type(client), id(base_url), path)
         if known := self._known.get(key):

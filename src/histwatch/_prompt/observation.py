@@ -122,6 +122,6 @@ def _read_tools(request: Request, counter: Counter) -> Tools:
         sizes[tool.name[:MAX_TOOL_NAME_CHARS] or UNNAMED_TOOL] += max(counter.text(text), 1)
     whole = sizes.total() * len(tools) / len(counted)
     return Tools(
-        name_hashes=array("q", text_hashes([tool.name for tool in tools])),
+        name_hashes=array("q", text_hashes([name for tool in tools for name in (tool.name, *tool.members)])),
         shares={name: size / whole for name, size in sizes.items()},
     )
