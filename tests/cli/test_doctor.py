@@ -1,5 +1,6 @@
 import importlib.metadata
 import os
+import platform
 
 import pytest
 
@@ -90,3 +91,7 @@ def test_it_lists_clients_that_have_no_wrapper_as_watched_or_not(doctor, monkeyp
 def test_it_says_what_is_left_out(doctor):
     os.environ["HISTWATCH_DISABLE"] = "sample"
     assert ": left out by HISTWATCH_DISABLE\n" in doctor(PRESENT)
+
+
+def test_a_module_of_the_standard_library_has_pythons_version(doctor):
+    assert f"(colorsys {platform.python_version()}): patched" in doctor(PRESENT, distribution="colorsys")

@@ -120,7 +120,10 @@ class Runtime:
             self._may_be_sole_exporter = Urls.of(settings.endpoint).exist and not has_files
             self._is_loaded = self._is_prepared = self._has_begun = False
             self.running = True
-        if has_files or settings.auto_trim or self._analyzer or not self._records_in_background():
+        is_needed_here = has_files or settings.auto_trim or not self._records_in_background()
+        if (
+            is_needed_here or self._analyzer or _threads_are_greenlets()
+        ):  # a greenlet's imports stall them all
             self._load()
             return
         if settings.tokenizer == "auto":
@@ -367,6 +370,10 @@ def _is_on_event_loop() -> bool:
     asyncio = sys.modules.get("asyncio.events")
     if asyncio and asyncio._get_running_loop():
         return True
+    return _threads_are_greenlets()
+
+
+def _threads_are_greenlets() -> bool:
     gevent = sys.modules.get("gevent.monkey")
     return bool(gevent and gevent.is_module_patched("threading"))
 

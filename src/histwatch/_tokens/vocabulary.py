@@ -76,6 +76,7 @@ class _Load:
             return False
         if self.failure:
             return monotonic() >= self._retry_at
+        process.notice_fork()
         return self._process != process.id  # Its thread did not survive a fork.
 
     def wait_until(self, deadline: float) -> None:
