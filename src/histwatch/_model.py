@@ -193,6 +193,7 @@ class Scope:
     facts: Mapping[str, str] | None = None  # by name, text that must stay in the prompt
     site: CallSite | None = None
     through_unknown_package: bool = False  # a package that we do not know may have built the history
+    turn: int | None = None  # as the app gives it
     own_history: bool = False  # the framework says that this agent keeps a history of its own
 
 

@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args
 from urllib.parse import urlsplit
 from uuid import UUID
 
+from histwatch import _redis
 from histwatch._guard import ours
 from histwatch._model import MarkKind
 
@@ -37,6 +38,7 @@ class Settings:
     prompts: str | None = None
     background: bool | None = None  # None: only where histwatch's own exporter is the sole output
     disable: tuple[str, ...] = ()
+    store: str | None = None  # "memory", a file or a Redis address; None shares among a server's workers
 
     def __post_init__(self) -> None:
         if self.prompts and self.record and os.path.realpath(self.prompts) == os.path.realpath(self.record):
@@ -52,7 +54,7 @@ class Settings:
                 try:
                     values[name] = _checked(name, rule.from_text(text))
                 except ours(ValueError, KeyError):
-                    raise ValueError(f"{variable} must be {rule.expected}, not {text!r}") from None
+                    raise ValueError(f"{variable} must be {rule.expected}, not {_shown(text)}") from None
         return cls(**values)
 
     def updated(self, **given: object) -> "Settings":
@@ -73,8 +75,19 @@ def _checked(name: str, value: object) -> Any:
     rule = _RULES[name]
     cleaned = rule.clean(value)
     if cleaned is None:
-        raise ValueError(f"{name} must be {rule.expected}, not {value!r}")
+        raise ValueError(f"{name} must be {rule.expected}, not {_shown(value)}")
     return cleaned
+
+
+def _shown(value: object) -> str:
+    """An address can hold a password."""
+    return repr(_redis.shown(value) if isinstance(value, str) and "://" in value else value)
+
+
+def _store(value: object) -> str | None:
+    if not isinstance(value, str) or (value != "memory" and "://" not in value):
+        return _file(value)
+    return value if value == "memory" or _redis.is_address(value) else None
 
 
 def _url(value: object) -> str | None:
@@ -179,6 +192,9 @@ _RULES = {
     ),
     "metric_labels": _Rule(_names, _names_from_text, "a list of label keys, such as release"),
     "prompts": _Rule(_file, str, "the path of a file in a directory that exists"),
+    "store": _Rule(
+        _store, str, '"memory", a redis:// or rediss:// address, or a file in a directory that exists'
+    ),
     "background": _Rule(_flag, _flag_from_text, "true or false"),
     "disable": _Rule(_names, _names_from_text, "a list of names from `histwatch doctor`, such as requests"),
 }

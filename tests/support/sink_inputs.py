@@ -71,6 +71,7 @@ FULL = CallRecord(
     passing_tokens=1100,
     system_prompt_tokens=170,
     curve="researcher",
+    turn_basis="followed",
     opens_turn=True,
     caller="5c1e09ab",
     labels={"release": "41"},

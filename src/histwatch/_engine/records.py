@@ -8,16 +8,23 @@ from histwatch._measure.compactions import compaction_of
 from histwatch._measure.forecast import status_of
 from histwatch._measure.main_call import MainCall
 from histwatch._measure.parts import basis_of
-from histwatch._measure.room import Room
+from histwatch._measure.room import Room, watermark_tokens
 from histwatch._model import Scope
 from histwatch._prompt.observation import Observation
 from histwatch._record import CallRecord, Mode
+from histwatch._settings import Settings
 from histwatch._state.conversation import Conversation
 from histwatch._state.curve import Size
+from histwatch._state.live import Live
 
 
 def record_of(
-    conversation: Conversation, call: ComparedCall, seen: Observation, size: Size, room: Room | None
+    conversation: Conversation,
+    call: ComparedCall,
+    seen: Observation,
+    size: Size,
+    room: Room | None,
+    settings: Settings,
 ) -> CallRecord:
     """With the fields that every call has."""
     scope = seen.scope
@@ -55,10 +62,15 @@ def record_of(
         basis=basis_of(call),
         status=status_of(refused=reply.overflow, near_limit=room is not None and room.is_near_limit),
         largest=largest_blocks(call),
+        site=scope.site,
+        watermark=watermark_tokens(settings.watermark, room, request, size.counted),
         trimmed_tokens=scope.trimmed_tokens,
         passing_tokens=round(size.ratio * size.passing),
         system_prompt_tokens=round(size.ratio * call.system.prompt.lasting_tokens),
     )
+    if settings.labels or scope.agent or scope.labels:
+        agent = {"agent": scope.agent} if scope.agent else {}
+        record.labels = {**settings.labels, **agent, **(scope.labels or {})}
     if room:
         record.window_limit = room.limit.input_cap
         record.window_used = room.used
@@ -108,6 +120,7 @@ def _add_shares_of_history(record: CallRecord, call: ComparedCall, size: Size) -
 
 def add_what_main_calls_have(record: CallRecord, call: MainCall) -> None:
     record.turn = call.position.turn
+    record.turn_basis = call.position.basis
     record.call = call.position.index
     record.opens_turn = call.position.opens_turn
     record.growth = call.outlook.growth
@@ -122,3 +135,20 @@ def add_what_main_calls_have(record: CallRecord, call: MainCall) -> None:
         record.growth.part = None
     if history == "unknown" and record.growth.shape == "linear" and not call.outlook.climbs:
         record.growth.shape = "flat"  # with no text, a window shows only as a level total
+
+
+def live_of(record: CallRecord, call: MainCall, label_keys: tuple[str, ...]) -> Live:
+    labels = record.labels
+    growth = record.growth
+    return Live(
+        ended_ns=record.started_ns + record.duration_ns,
+        pause_ns=record.started_ns - call.before.started_ns if call.before else 0,
+        follows_a_gap=call.position.follows_a_gap,
+        model=record.model,
+        provider=record.provider,
+        labels={key: labels[key] for key in label_keys if key in labels} if labels and label_keys else None,
+        shape=growth.shape,
+        unbounded_slope=growth.per_call if growth.unbounded else None,
+        calls_left=record.forecast.calls_left if record.forecast else None,
+        window_used=record.window_used,
+    )

@@ -9,23 +9,22 @@ from typing import Any
 from msgspec.structs import astuple, replace
 
 from histwatch import _findings as findings
-from histwatch._engine.records import add_what_main_calls_have, record_of
+from histwatch._engine.records import add_what_main_calls_have, live_of, record_of
 from histwatch._follow import last_call, side_calls, turns
 from histwatch._follow.compare import ComparedCall, compare
 from histwatch._follow.linking import Conversations
 from histwatch._follow.sharing import shared_turns
-from histwatch._measure import growth
+from histwatch._measure import growth, watermark
 from histwatch._measure.forecast import outlook_of
 from histwatch._measure.main_call import MainCall
-from histwatch._measure.models import Calibration, Model
-from histwatch._measure.room import Room, room_of, watermark_tokens
+from histwatch._measure.models import Model
+from histwatch._measure.room import room_of
 from histwatch._measure.size import calibrate, measure
 from histwatch._model import Scope
 from histwatch._prompt.observation import Observation
 from histwatch._record import CallRecord
 from histwatch._settings import Settings
 from histwatch._state.conversation import Conversation, LastCall
-from histwatch._state.curve import Size
 from histwatch._state.profile import Profiles
 
 
@@ -51,12 +50,27 @@ def step(
     size = measure(call, calibration)
     room = room_of(model, seen.prompt.request, seen.reply, size.total)
     conversation.offered_tools = tool_names.offered
-    record = record_of(conversation, call, seen, size, room)
-    record.watermark = watermark_tokens(settings.watermark, room, seen.prompt.request, size.counted)
+    record = record_of(conversation, call, seen, size, room, settings)
     if call.is_side:
-        return _after_side_call(conversation, call, record), record
+        return _after_side_call(conversation, call, seen.scope, record), record
 
-    main = _main_call(call, seen.scope, size, calibration, room, record.watermark, settings.auto_trim)
+    position = turns.position_of(call, profiles, seen.scope.turn, hidden_tokens=size.server)
+    trend, cut = growth.follow(call, position, size, calibration, record.watermark)
+    watermark.learn(caller, conversation.id, cut, size.total)
+    is_trimmed = seen.prompt.request.provider_may_trim or (
+        settings.auto_trim and not call.provider_holds_history
+    )
+    outlook = outlook_of(
+        trend,
+        turn=position.turn,
+        index=position.index,
+        room_left=room.left if room else None,
+        watermark=record.watermark,
+        is_trimmed=is_trimmed,
+        is_known_to_cut=watermark.will_cut(caller),
+    )
+    fields: tuple[Any, ...] = (position, size, room, record.watermark, cut, trend, outlook, seen.scope)
+    main = MainCall(*astuple(call), *fields)
     main.shared = shared_turns(others, profiles, conversation, call)
     add_what_main_calls_have(record, main)
     remembered = call.before.remembered if call.before else findings.NOTHING_REMEMBERED
@@ -69,42 +83,24 @@ def step(
     # A stream that the app left unread can end after later calls, and must not take their place.
     if call.before is None or seen.started_ns >= call.before.started_ns:
         _become_last_call(conversation, main, seen, record)
+        conversation.live = live_of(record, main, settings.metric_labels)
     return conversation, record
 
 
 def _after_side_call(
-    conversation: Conversation, call: ComparedCall, record: CallRecord
+    conversation: Conversation, call: ComparedCall, scope: Scope, record: CallRecord
 ) -> Conversation | None:
     if last := conversation.last:
         record.turn = last.turn
+        record.turn_basis = last.turn_basis
         record.call = last.index
-    elif conversation.source == "inferred" and call.caller.is_side:
+    if scope.turn is not None:
+        record.turn = scope.turn
+        record.turn_basis = "given"
+    if last is None and conversation.source == "inferred" and call.caller.is_side:
         return None  # no later call will find it, and it would take the place of a chat in the store
     side_calls.note_side_call(conversation, call)
     return conversation
-
-
-def _main_call(
-    call: ComparedCall,
-    scope: Scope,
-    size: Size,
-    calibration: Calibration,
-    room: Room | None,
-    watermark: int | None,
-    auto_trim: bool,
-) -> MainCall:
-    position = turns.position_of(call, hidden_tokens=size.server)
-    trend, cut = growth.follow(call, position, size, calibration, watermark)
-    outlook = outlook_of(
-        trend,
-        turn=position.turn,
-        index=position.index,
-        room_left=room.left if room else None,
-        watermark=watermark,
-        is_trimmed=call.prompt.request.provider_may_trim or (auto_trim and not call.provider_holds_history),
-    )
-    fields: tuple[Any, ...] = (*astuple(call), position, size, room, watermark, cut, trend, outlook, scope)
-    return MainCall(*fields)
 
 
 def _become_last_call(
@@ -124,6 +120,7 @@ def _become_last_call(
         had_tools=bool(call.prompt.request.tools),
         reply=seen.said,
         turn=call.position.turn,
+        turn_basis=call.position.basis,
         index=call.position.index,
         question=question,
         examples_length=call.prompt.examples_length,

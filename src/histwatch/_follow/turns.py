@@ -8,11 +8,14 @@ from histwatch._follow.compare import ComparedCall
 from histwatch._follow.duplicates import duplicated_turns
 from histwatch._hashing import text_hash
 from histwatch._prompt.message import CONTEXT, REPLY, USER
+from histwatch._record import TurnBasis
 from histwatch._state.conversation import LastCall
+from histwatch._state.profile import Profiles
 from histwatch._state.snapshot import Messages, count_runs, dialogue_of
 
 _MEMORY_FRAMING_TOKENS = 8  # what a message of memory adds to the system prompt's own tokens
 _RECENT_MESSAGES = 8
+_GAP_WEIGHT = 1 / 16  # of one call, in the share of calls that follow a gap
 
 
 class Position(Struct):
@@ -21,6 +24,8 @@ class Position(Struct):
     turn: int | None
     index: int | None
     new_turns: int
+    basis: TurnBasis | None = None
+    follows_a_gap: bool = False  # the prompt has turns whose calls were not seen
     opens_turn: bool = False  # it has new input from a person; not so a tool loop, a retry or an edit
     is_first: bool = False  # nothing is known of earlier calls, or the conversation starts again
     follows_last: bool = True  # False if a chained request names another reply than the last one
@@ -28,7 +33,9 @@ class Position(Struct):
     duplicated_turns: int = 0
 
 
-def position_of(call: ComparedCall, hidden_tokens: int) -> Position:
+def position_of(
+    call: ComparedCall, profiles: Profiles, given_turn: int | None, hidden_tokens: int
+) -> Position:
     """`hidden_tokens` is the history that the provider holds."""
     before = call.before
     if call.prompt.request.history == "unknown":
@@ -42,8 +49,30 @@ def position_of(call: ComparedCall, hidden_tokens: int) -> Position:
         position = _first_call(call, hidden_tokens)
     else:
         position = _next_call(call, before)
+
+    if not position.is_first and (position.follows_a_gap or profiles.missed_share):
+        profiles.missed_share += _GAP_WEIGHT * (position.follows_a_gap - profiles.missed_share)
+    if given_turn is not None:
+        position.turn = given_turn
+        position.basis = "given"
+    elif position.turn is not None and position.basis is None:
+        position.basis = "followed" if _is_followed(call, position, profiles) else "visible"
     position.opens_turn = _opens_turn(call, position)
     return position
+
+
+def _is_followed(call: ComparedCall, position: Position, profiles: Profiles) -> bool:
+    """Whether every turn since the first has been counted. In doubt, it has not."""
+    before = call.before
+    if before is None or position.is_first:
+        has_summary = call.snapshot.counts.summary or call.system.prompt.counts.summary
+        may_have_been_cut = before is not None or call.caller.fewest_turns_after_cut in (0, 1)
+        return not (position.follows_a_gap or has_summary or (may_have_been_cut and profiles.misses_calls))
+    if before.turn_basis == "visible":
+        return False
+    if call.provider_holds_history:
+        return bool(call.prompt.request.previous_response_id) or not profiles.misses_calls
+    return call.diff.related or not (position.follows_a_gap or profiles.misses_calls)
 
 
 def _opens_turn(call: ComparedCall, position: Position) -> bool:
@@ -80,11 +109,13 @@ def _first_call(call: ComparedCall, hidden_tokens: int) -> Position:
     index = count_runs(REPLY, messages) + 1
     sends_history_too = call.prompt.request.history == "chained" and turn > 1 and index > 1
     if (call.prompt.request.previous_response_id or hidden_tokens) and not sends_history_too:
-        return Position(None, None, new_turns=turn, is_first=True)
+        return Position(None, None, new_turns=turn, follows_a_gap=True, is_first=True)
     if not call.provider_holds_history and _may_have_lost_turns(call, turn):
-        return Position(None, None, new_turns=turn, is_first=True)
+        return Position(None, None, new_turns=turn, follows_a_gap=True, is_first=True)
     duplicates = duplicated_turns(call.snapshot) if index > 2 else 0
-    return Position(turn, index, new_turns=turn, is_first=True, duplicated_turns=duplicates)
+    return Position(
+        turn, index, new_turns=turn, follows_a_gap=turn > 1, is_first=True, duplicated_turns=duplicates
+    )
 
 
 def _may_have_lost_turns(call: ComparedCall, visible_turns: int) -> bool:
@@ -112,12 +143,14 @@ def _chained_call(call: ComparedCall, before: LastCall) -> Position:
         stored = before.links.stored_replies
         turn = {reply.id_hash: reply.turn for reply in stored}.get(named)
         position.follows_last = bool(stored) and stored[-1].id_hash == named
+        position.follows_a_gap = all(reply.id_hash != named for reply in stored)
 
     if turn is not None:
         position.turn = turn + position.new_turns
         position.index = None if before.index is None else before.index + 1
     elif (sent := count_runs(USER, call.diff.added)) > 1 and request.history == "chained":
         position.turn = sent  # it sends the whole history too
+        position.basis = "visible"
     return position
 
 
@@ -177,14 +210,16 @@ def _next_call(call: ComparedCall, before: LastCall) -> Position:
         turn=None if before.turn is None else before.turn - diff.turns_undone + new_turns,
         index=None if before.index is None else before.index + new_calls,
         new_turns=new_turns,
+        follows_a_gap=new_turns > 1 and new_calls > 1,
         duplicated_turns=duplicates,
     )
     if not diff.whole or duplicates:
         return position
     if _missed_unknown_turns(call, before):
-        return Position(None, None, new_turns)
+        return Position(None, None, new_turns, follows_a_gap=True)
     visible = count_runs(USER, diff.whole) - diff.ends_with_note
     if position.turn is not None and visible >= position.turn:
+        position.basis = "visible" if visible > position.turn else None
         position.turn = visible
         position.all_turns_visible = True
     return position

@@ -35,12 +35,15 @@ def outlook_of(
     room_left: int | None,
     watermark: int | None,
     is_trimmed: bool = False,
+    is_known_to_cut: bool = False,
 ) -> Outlook:
     """`is_trimmed` says that `auto_trim` or the provider will shorten the history when it has to."""
     calls_per_turn = _calls_per_turn(turn, index)
     teeth_climb = trend.shape == "sawtooth" and trend.teeth is not None and trend.teeth.climb
     climbs = trend.climbs or teeth_climb
-    will_be_cut = not trend.ignores_watermark if watermark else is_trimmed
+    will_be_cut = (
+        not trend.ignores_watermark if watermark else is_trimmed or (is_known_to_cut and not teeth_climb)
+    )
     growth = Growth(
         shape=trend.shape,
         per_call=trend.per_call,

@@ -26,6 +26,7 @@ UNKNOWN: Final = "unknown"
 CallKind = Literal["main", "side", "unknown"]
 ConversationSource = Literal[IdSource, "unknown"]
 TokenSource = Literal["reported", "counted", "estimated", "unknown"]
+TurnBasis = Literal["given", "followed", "visible", "unknown"]
 Mode = Literal["A", "B", "C", "unknown"]
 Basis = Literal["roles", "marked", "inferred", "unknown"]
 Shape = Literal["linear", "sawtooth", "step", "flat", "unknown"]
@@ -151,6 +152,7 @@ class CallRecord(Struct, kw_only=True, gc=False, tag_field=VERSION_KEY, tag=FORM
     passing_tokens: Count | None = None  # replaced on every call: tool schemas and this turn's documents
     system_prompt_tokens: Count | None = None  # with the state and memory in it, but without documents
     curve: str | None = None  # names the history of an agent that has its own; None for the main one
+    turn_basis: TurnBasis | None = None
     opens_turn: bool | None = None  # it has new input from a person; not so a tool loop, a retry or an edit
     caller: str | None = None  # a hash of its instructions and line of code, unless its replies are history
     labels: Mapping[str, str] | None = None

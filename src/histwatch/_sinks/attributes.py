@@ -87,6 +87,7 @@ _CALL = _Names(
     passing_tokens="histwatch.tokens.passing",
     system_prompt_tokens="histwatch.tokens.system_prompt",
     curve="histwatch.conversation.curve",
+    turn_basis="histwatch.turn.basis",
     opens_turn="histwatch.turn.opens",
     caller="histwatch.call.caller",
     first_token_ms="histwatch.call.first_token_ms",

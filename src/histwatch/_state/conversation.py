@@ -13,8 +13,9 @@ from msgspec import field
 from histwatch._model import IdSource
 from histwatch._prompt.reply import ReplySnapshot
 from histwatch._prompt.system_prompt import SystemPrompt
-from histwatch._record import Block
+from histwatch._record import Block, TurnBasis
 from histwatch._state.curve import Size, Trend
+from histwatch._state.live import Live
 from histwatch._state.snapshot import Snapshot
 from histwatch._values import NO_INTEGERS, Hashes, Value
 
@@ -94,6 +95,7 @@ class LastCall(Value):
 
     # _follow
     turn: int | None
+    turn_basis: TurnBasis | None
     index: int | None  # among the conversation's main calls, from 1
     question: int  # the last phrase of this turn's input; 0 if it has none
     examples_length: int
@@ -136,6 +138,7 @@ class Conversation(Value):
     before_last: LastCall | None = None  # kept while the last call may still prove to be a side call
     side: SideCalls = field(default_factory=lambda: NO_SIDE_CALLS)
     offered_tools: Hashes = NO_INTEGERS  # of the names that the app or the provider has offered
+    live: Live | None = None
     remembered: Any = None  # by the findings, after the newest call, even one that was taken back
 
     @property

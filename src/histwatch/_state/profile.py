@@ -6,6 +6,7 @@ from histwatch._values import Value, keep
 
 _MAX_PROFILES = 1_024
 _IGNORED_SHARE = 0.2
+_MISSED_SHARE = 0.15  # below this, the app may simply answer some turns without a model
 TIMES_IGNORED = 2  # once may be a handoff that the user undid
 
 
@@ -23,6 +24,8 @@ class Profile(Value):
     opening: tuple[int, ...] = ()  # the first keys of the last chat that was met with earlier turns in it
 
     fewest_turns_after_cut: int | None = None  # in a prompt from which history had left with no trace
+    cut_in: tuple[int, ...] = ()  # hashes of the first conversations in which it cut its history
+    largest_cut: int = 0  # the most tokens at which it did
 
     @property
     def is_side(self) -> bool:
@@ -38,10 +41,19 @@ class Asked(Value):
 
 
 class Profiles(Value):
+    """A shared store shares each entry of these tables by itself, so an entry should change seldom."""
+
     by_name: dict[str, Profile] = field(default_factory=dict)  # the least recently used is first
     examples: dict[int, str] = field(default_factory=dict)  # who sends a reply that the app wrote, by its key
     recent_inputs: dict[int, Asked] = field(default_factory=dict)  # by a phrase of the input
     discarded_in: dict[int, str] = field(default_factory=dict)  # a conversation's id, by a question's key
+
+    missed_share: float = 0.0  # of this process's recent main calls, those that followed calls it did not see
+
+    @property
+    def misses_calls(self) -> bool:
+        """Other processes serve the same conversations, and share nothing with this one."""
+        return self.missed_share > _MISSED_SHARE
 
     def __getitem__(self, name: str) -> Profile:
         """Of a caller that has been forgotten, nothing is known."""
