@@ -49,14 +49,16 @@ class Start:
         discard_fallback()
 
 
-def record_answered(start: Start, endpoint: Endpoint, body: object, reply: bytes) -> None:
+def record_answered(
+    start: Start, endpoint: Endpoint, body: dict[str, Any], sent: bytes | None, reply: bytes
+) -> None:
     """The short way to end a call, for one that needs no `Call`: its whole reply is here."""
     duration_ns = time.perf_counter_ns() - start.clock_ns
     if _whole:  # one of them may be the turn before this one
         _finish_calls_left_since(start.clock_ns)
     if runtime := _runtime.active():
         runtime.record(
-            NotedCall(endpoint, body, reply, start.scope, start.parent, start.time_ns, duration_ns)
+            NotedCall(endpoint, body, sent, reply, start.scope, start.parent, start.time_ns, duration_ns)
         )
 
 

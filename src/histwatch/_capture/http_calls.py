@@ -43,7 +43,9 @@ class _Asked:
             reply = getattr(response, "_content", b"")
             is_whole = reply.startswith(b"{") and not (self.body.get("stream") or self.body.get("background"))
             if is_whole and self.start:
-                record_answered(self.start, self.endpoint, self.body, reply)
+                sent = getattr(response.request, "_content", b"")
+                is_json = sent.startswith(b"{")
+                record_answered(self.start, self.endpoint, self.body, sent if is_json else None, reply)
             else:
                 self._exchange().follow(_follow, result)
         except Exception as error:

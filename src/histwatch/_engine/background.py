@@ -1,12 +1,9 @@
 """Record calls on another thread, in the order in which they ended. The app never waits for it."""
 
-import marshal
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
 from histwatch import _guard
 from histwatch._engine.finished_call import EndedCall, FinishedCall
@@ -18,57 +15,16 @@ _CALL_BYTES = 2_000  # about what a call takes beside its messages and tools
 # Calls that are analysed one after another find the processor's caches warm, which lowers their cost.
 BATCH_SECONDS = 0.4
 _BATCH_BYTES = MAX_QUEUED_BYTES // 8  # with this much in the queue, a batch begins at once
-_LOOK_SECONDS = 0.1  # how often the worker looks at the queue
 _IDLE_SECONDS = 5  # the worker ends after this long with no call, and the next call starts another
 _YIELD_SECONDS = 0.002  # the worker lets other threads and greenlets run this often
 
 _RECORDING = _guard.Guard("recording a call in the background")
 
 
-@dataclass(slots=True)
-class _Queued:
-    """A call whose messages and tools are a copy, so that the app can go on changing its own."""
-
-    call: EndedCall
-    content: bytes | list[Any]
-    size: int
-
-    @classmethod
-    def of(cls, call: EndedCall) -> "_Queued":
-        content = call.take_content()
-        try:
-            packed = marshal.dumps(content)  # for plain data, this is the quickest deep copy
-        except _guard.ours(ValueError):
-            return cls(call, _containers_copied(content), _CALL_BYTES + _text_size(content))
-        return cls(call, packed, _CALL_BYTES + len(packed))
-
-    def restored(self) -> FinishedCall:
-        content = marshal.loads(self.content) if isinstance(self.content, bytes) else self.content
-        self.call.restore_content(content)
-        return self.call.parsed()
-
-
-def _containers_copied(value: Any) -> Any:
-    """Lists and dicts are copied. Other objects, such as enums, are shared."""
-    if isinstance(value, dict):
-        return {key: _containers_copied(inner) for key, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return [_containers_copied(inner) for inner in value]
-    return value
-
-
-def _text_size(value: Any) -> int:
-    if isinstance(value, dict):
-        return sum(map(_text_size, value.values()))
-    if isinstance(value, list | tuple):
-        return sum(map(_text_size, value))
-    return len(value) if isinstance(value, str | bytes) else 0
-
-
 class Background:
     def __init__(self, record: Callable[[FinishedCall], None]) -> None:
         self._record = record
-        self._queue: deque[_Queued] = deque()
+        self._queue: deque[tuple[EndedCall, int]] = deque()  # each with its size
         self._queued_bytes = 0
         self._batch_began = 0.0  # when the oldest waiting call was added, by time.monotonic()
         self._recording = threading.RLock()  # held while one call is taken and recorded
@@ -76,16 +32,18 @@ class Background:
 
     def add(self, call: EndedCall) -> None:
         """It takes no lock, so a finaliser may call it."""
-        queued = _Queued.of(call)
-        if self._queue and self._queued_bytes + queued.size > MAX_QUEUED_BYTES:
+        size = _CALL_BYTES + call.pack()
+        if self._queue and self._queued_bytes + size > MAX_QUEUED_BYTES:
             _count_lost_call()
             return
         if not self._queue:
             self._batch_began = time.monotonic()
-        self._queued_bytes += queued.size
-        self._queue.append(queued)
+        self._queued_bytes += size
+        self._queue.append((call, size))
         if not self._has_worker:
             self._start_worker()
+        if self._queued_bytes - size < _BATCH_BYTES <= self._queued_bytes:
+            start_thread(self._record_batch)  # the worker may sleep until the queue is full
 
     @property
     def is_busy(self) -> bool:
@@ -134,18 +92,19 @@ class Background:
         busy_at = time.monotonic()
         try:
             while time.monotonic() - busy_at < _IDLE_SECONDS:
-                time.sleep(_LOOK_SECONDS)
+                # Each time that it wakes, it interrupts the app. So it sleeps until a batch can be due.
+                time.sleep(self._seconds_until_due())
                 if self._queue:
                     busy_at = time.monotonic()
-                if self._batch_is_due():
+                if not self._seconds_until_due():
                     self._record_batch()
         finally:  # in a greenlet, the app's signal handler can raise here
             self._has_worker = False
         self._record_batch()  # a call may have been added just before the line above
 
-    def _batch_is_due(self) -> bool:
-        waited = time.monotonic() - self._batch_began
-        return waited >= BATCH_SECONDS or self._queued_bytes >= _BATCH_BYTES
+    def _seconds_until_due(self) -> float:
+        waited = time.monotonic() - self._batch_began if self._queue else 0
+        return max(BATCH_SECONDS - waited, 0)
 
     def _record_batch(self) -> None:
         yielded = time.monotonic()
@@ -161,10 +120,10 @@ class Background:
         if not self._queue:
             self._queued_bytes = 0  # threads add to it with no lock, so it may be a little off by now
             return False
-        queued = self._queue.popleft()
-        self._queued_bytes -= queued.size
+        call, size = self._queue.popleft()
+        self._queued_bytes -= size
         with _RECORDING:
-            self._record(queued.restored())
+            self._record(call.parsed())
         return True
 
 

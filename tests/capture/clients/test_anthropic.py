@@ -176,3 +176,23 @@ def test_with_genai_spans_a_backend_gets_the_usage_once(shares_provider, stream,
     list(client.messages.create(**ASK, stream=stream))
     usage = [span.attributes.get("gen_ai.usage.output_tokens") for span in ours.exporter.get_finished_spans()]
     assert list(filter(None, usage)) == [7] and len(ours.calls) == 1
+
+
+@pytest.mark.parametrize("background", [False, True])
+def test_a_model_that_the_client_moves_into_the_url_is_still_named(background, watch):
+    telemetry = watch(background=background, tokenizer="estimate")
+    provider = Provider(anthropic)
+    client = anthropic.AnthropicVertex(
+        region="us-east5",
+        project_id="ferries",
+        access_token="none",
+        base_url="http://model.invalid/v1",
+        http_client=provider.client()._client,
+    )
+    provider.reply = messages_reply()
+    client.messages.create(model="claude-test", max_tokens=9, messages=[{"role": "user", "content": "Hi"}])
+    histwatch.flush()
+    assert "model" not in provider.bodies[0]
+    assert [(call["gen_ai.request.model"], call["tokens.input"]) for call in telemetry.calls] == [
+        ("claude-test", 41)
+    ]
