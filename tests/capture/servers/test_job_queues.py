@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from support.lifetimes import counts
-from support.processes import environment, eventually, free_port, run
+from support.processes import environment, eventually, free_port
 
 redis = pytest.importorskip("redis")
 pytestmark = pytest.mark.skipif(not shutil.which("redis-server"), reason="needs redis-server")
@@ -53,7 +53,13 @@ def test_rq_wherever_the_app_instruments(receiver, broker, tmp_path, options):
     queue = pytest.importorskip("rq").Queue(connection=redis.from_url(broker))
     (tmp_path / "jobs.py").write_text(JOBS)
     jobs = [queue.enqueue("jobs.succeed"), queue.enqueue("jobs.time_out", job_timeout=4)]
-    run(sys.executable, "-m", "rq.cli", "worker", "--burst", "--url", broker, *options, cwd=tmp_path)
+    last = queue.enqueue("os.getpid")  # it begins when the job before it has ended
+    command = [sys.executable, "-m", "rq.cli", "worker", "--url", broker, *options]
+    with subprocess.Popen(command, cwd=tmp_path, env=environment()) as worker:
+        try:
+            eventually(lambda: last.is_finished)
+        finally:
+            worker.kill()  # RQ's own shutdown can wait a minute for its subscription
     assert [job.get_status() for job in jobs] == ["finished", "failed"]
     assert counts(receiver) == (2, 2)
 
