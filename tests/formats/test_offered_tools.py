@@ -76,3 +76,11 @@ def test_an_offered_name_is_given(api, body):
 def test_a_call_of_the_providers_own_tool_is_told(api, item, name, is_providers):
     (call,) = _formats.named(api).parse_item(item).tool_calls
     assert (call.name, call.is_providers) == (name, is_providers)
+
+
+def test_the_tools_of_a_single_realtime_response_are_offered():
+    session = _formats.named("realtime").session()
+    session.sent({"type": "response.create", "response": {"tools": [FUNCTION]}})
+    output = [{"type": "function_call", "call_id": "1", **FIND}]
+    _, ended = session.received({"type": "response.done", "response": {"id": "r1", "output": output}})
+    assert ended.reply.messages[0].offered_tools == ("find",)

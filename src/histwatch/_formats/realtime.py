@@ -1,13 +1,13 @@
-"""OpenAI Realtime: one call for each response, read from the server's events alone.
+"""OpenAI Realtime: one call for each response, read from the server's events.
 
-The server echoes every item that joins the conversation, typed or spoken, so what the app sends is not
-needed. Items and replies have the shape of those in the Responses API.
+The server echoes every item that joins the conversation, typed or spoken, so the items that the app
+sends are not needed. Items and replies have the shape of those in the Responses API.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from histwatch._formats import responses
+from histwatch._formats import responses, tools
 from histwatch._formats.protocol import Began, Ended, FirstContent, Format, Step
 from histwatch._formats.values import UNKNOWN_MODEL, count, elements, fields, name, string
 from histwatch._model import Message, Reply, Request, Server
@@ -79,13 +79,14 @@ class Session:
         self._waiting: dict[str, Any] = {}  # by id, the items added since the last response began
         self._open: set[str] = set()  # the ids of the responses under way
         self._silent: set[str] = set()  # those of them that have no content yet
+        self._offered: tuple[str, ...] = ()  # the tools that the app last gave to a single response
         self._has_responded = False
         self._is_realtime = False
         self._is_certain = False  # other services have sessions and responses too
         self._frames_left_to_show_it = _FRAMES_TO_SHOW_FORMAT
 
     def wants_sent(self, head: str) -> bool:
-        """No sent event is read, but its sender's scope goes to the next response."""
+        """The scope of an event's sender goes to the next response."""
         if '"audio":"' in head or '"audio": "' in head:
             return False
         return self._is_realtime or self._frames_left_to_show_it > 0
@@ -99,6 +100,8 @@ class Session:
         return bool(self._silent) or not is_delta
 
     def sent(self, event: object) -> Sequence[Step]:
+        """The server does not echo the tools of a `response.create`."""
+        self._offered = tools.names_in(fields(fields(event).get("response")).get("tools")) or self._offered
         return ()
 
     def received(self, event: object) -> Sequence[Step]:
@@ -158,7 +161,10 @@ class Session:
         if is_done:
             self._open.remove(key)
             self._silent.discard(key)
-            steps.append(Ended(key, FORMAT.parse_reply(response)))
+            reply = FORMAT.parse_reply(response)
+            if reply.messages:
+                reply.messages[0].offered_tools += self._offered
+            steps.append(Ended(key, reply))
         return steps
 
     def _begin(self, key: str, response: Mapping[str, Any]) -> Began:
