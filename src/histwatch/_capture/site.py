@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import functools
+import operator
 import os
 import re
 import sys
@@ -13,7 +14,6 @@ from types import FrameType
 import wrapt
 
 from histwatch import _scope
-from histwatch._copies import copied
 from histwatch._guard import report
 from histwatch._model import CallSite, Scope
 
@@ -28,6 +28,7 @@ _INSTALL_FOLDERS = ("site-packages", "dist-packages")
 _GENERATED = ("<frozen ", "<decorator-gen", "<makefun-gen")
 _MODULE_ARGUMENT = re.compile(r"(\w+)(?:\.\w+)*:\w")  # as in `uvicorn shop.main:app`
 
+_scope_values = operator.attrgetter(*[field.name for field in dataclasses.fields(Scope)])
 _instrumenting_packages: set[str] = set()
 
 # What the packages on the stack mean for a history. The longest name that fits a module counts.
@@ -126,7 +127,7 @@ def located(scope: Scope) -> Scope:
         return scope
     if scope is _scope.NOTHING:
         return seen
-    scope = copied(scope)
+    scope = Scope(*_scope_values(scope))  # dataclasses.replace takes several times as long
     scope.through_unknown_package = seen.through_unknown_package and scope.owner is None
     scope.owner = scope.owner or seen.owner
     scope.site = seen.site or scope.site  # in a framework's own task, the place where the app entered it
