@@ -7,6 +7,7 @@ from histwatch._engine.step import step
 from histwatch._engine.stores.memory import MemoryStore
 from histwatch._follow import linking
 from histwatch._follow.curves import curve_of
+from histwatch._follow.templates import Templates
 from histwatch._formats.values import UNKNOWN_MODEL
 from histwatch._guard import say_once
 from histwatch._measure.models import Model, Models
@@ -28,6 +29,7 @@ class Analyzer:
         self._reads_a_log = reads_a_log
         self.store = MemoryStore(settings.max_conversations)
         self.models = Models()
+        self._templates = Templates()
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
@@ -57,6 +59,7 @@ class Analyzer:
         seen = self._observer.observe(request, reply, scope, model.name, started_ns, duration_ns)
 
         store = self.store
+        self._templates.name_caller(seen, store.profiles)
         if store.profiles.examples:
             seen.prompt.leave_out_examples(store.profiles.examples)
         before = curve_of(store, store.profiles, self._conversation_of(seen), seen)

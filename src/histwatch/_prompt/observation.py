@@ -1,14 +1,12 @@
 """What one call shows by itself, before it is compared with any other."""
 
-import re
-import zlib
 from array import array
 from collections import Counter as Tally
 from collections.abc import Mapping
 
 from msgspec import Struct
 
-from histwatch._hashing import text_hash, text_hashes, value_hash
+from histwatch._hashing import text_hashes, value_hash
 from histwatch._model import Reply, Request, Scope
 from histwatch._prompt.marks import Marks
 from histwatch._prompt.phrases import question_of
@@ -27,9 +25,6 @@ MAX_TOOLS = 128  # in a call's record
 MAX_TOOL_NAME_CHARS = 64  # providers take no longer name
 
 _MAX_TOOL_SETS = 256
-_INSTRUCTION_CHARS = 60  # state and memory usually come later in a system prompt
-_TEMPLATE_CHARS = 24  # the same, where the instructions are in the first message
-_NUMBERS = re.compile(r"\d+")
 
 
 class Tools(Struct, frozen=True):
@@ -49,13 +44,15 @@ class Observation(Struct):
     reply: Reply
     said: ReplySnapshot  # of the reply
     scope: Scope
-    caller: str  # the name of the place in the app that made the call
-    instructions: int  # a hash of how the system prompt begins
     question: int | None  # the last phrase of the input; 0 if the input is short, and None in a tool loop
     tools: Tools
     system_prompts: SystemPrompts
     started_ns: int
     duration_ns: int
+
+    # These two are filled in once the prompt has been compared with the known templates.
+    caller: str = ""  # the name of the place in the app that made the call
+    instructions: int = 0  # a hash of how its template begins
 
 
 class Observer:
@@ -76,14 +73,11 @@ class Observer:
         tools = self._tools_of(request, counter) if request.tools else _NO_TOOLS
         tool_names = ToolNames(tools.name_hashes, self._shows_all_tool_names)
         prompt = Prompt(request, counter, self._splitter, tool_names)
-        instructions = _NUMBERS.sub("", _opening_words(prompt))  # a clock does not make another caller
         return Observation(
             prompt=prompt,
             reply=reply,
             said=snapshot_reply(reply),
             scope=scope,
-            caller=_caller(instructions, scope, request),
-            instructions=text_hash(instructions) if prompt.system else 0,
             question=question_of(prompt),
             tools=tools,
             system_prompts=self._system_prompts,
@@ -98,18 +92,6 @@ class Observer:
             tools = _read_tools(request, counter)
             keep(self._tools, key, tools, _MAX_TOOL_SETS)
         return tools
-
-
-def _opening_words(prompt: Prompt) -> str:
-    if prompt.system:
-        return prompt.system[0].text[:_INSTRUCTION_CHARS].lstrip().partition("\n")[0]
-    return prompt.message(0).text[:_TEMPLATE_CHARS] if prompt.items else ""
-
-
-def _caller(instructions: str, scope: Scope, request: Request) -> str:
-    site = f"{scope.site.file}:{scope.site.line}" if scope.site else ""
-    identity = f"{instructions}\n{site}\n{scope.agent}\n{bool(request.tools)}"
-    return f"{zlib.crc32(identity.encode(errors='replace')):08x}"
 
 
 def _read_tools(request: Request, counter: Counter) -> Tools:

@@ -20,11 +20,12 @@ ASKS = re.compile(
 )
 # How a line of instructions starts.
 INSTRUCTS = re.compile(
-    r"(?:you(?:r| are(?! (?:talking|speaking|chatting) )| have| can| may| must| should| will| need)"
+    r"(?:you(?:r| are(?! (?:now )?\w+ing )| have| can| may| must| should| will| need)"
     r"|(?:always|never)(?! \w{1,20}[^\Wsu]s\b)|do not|don't|please|verify|check|confirm"  # not "Always flies"
     r"|use|using|answer|respond|reply|be|keep|when|whenever|if|only|make sure|ensure|remember|refer"
-    r"|based on|given the|ask|help|follow|save|store|update|track|call|avoid|greet|continue)(?= [^:=])"
-    r"|important:|请|你(?:是|可以|应|必须|需要|有|的任务)|不要|务必|如果|根据|基于|始终",
+    r"|based on|given the|ask|help|follow|save|store|update|track|call|avoid|greet|continue"
+    r"|summari[sz]e|write)(?= [^:=])"
+    r"|important:|请|你(?:是|可以|应|必须|需要|有|的任务)|不要|务必|如果|根据|基于|始终|总结",
     re.IGNORECASE,
 )
 # A word in the title of a block of instructions.
@@ -128,6 +129,12 @@ class Title:
     kind: Kind
     vague: bool  # a single word, such as "Context", which people also write for other reasons
     in_sentence: bool  # "Here is ...", which a model also writes
+
+
+def gives_an_order(sentence: str) -> bool:
+    """An app may also present a fact with "Your customer is" or "Remember that"."""
+    words = sentence.lstrip(" \t\r\n*-•0123456789.)、")
+    return INSTRUCTS.match(words) is not None and not words.lower().startswith(("your ", "remember "))
 
 
 def read_title(text: str) -> Title | None:

@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from histwatch._values import Value, keep
+from histwatch._values import NO_INTEGERS, Hashes, Value, keep
 
 _MAX_PROFILES = 1_024
 _IGNORED_SHARE = 0.2
@@ -11,7 +11,7 @@ TIMES_IGNORED = 2  # once may be a handoff that the user undid
 
 
 class Profile(Value):
-    """A caller is the calls that have the same instructions and come from the same line of code."""
+    """A caller is the calls that have one template and come from the same line of code."""
 
     name: str
     instructions: int = 0  # a hash of how they begin
@@ -33,6 +33,17 @@ class Profile(Value):
         return not self.answers and self.times_ignored >= max(TIMES_IGNORED, _IGNORED_SHARE * self.inputs)
 
 
+class Template(Value):
+    """The text that a caller sends in every conversation. A sentence is kept as a hash of its shape."""
+
+    name: str  # of the caller
+    place: int  # a hash of the call site and the agent's name
+    opening: int  # a hash of how its first prompt began
+    chars: int = 0  # in its first prompt
+    ends: tuple[int, ...] = ()  # the first and the last sentence of that
+    fixed: Hashes = NO_INTEGERS
+
+
 class Asked(Value):
     """Who was last given some words of a user."""
 
@@ -44,6 +55,7 @@ class Profiles(Value):
     """A shared store shares each entry of these tables by itself, so an entry should change seldom."""
 
     by_name: dict[str, Profile] = field(default_factory=dict)  # the least recently used is first
+    templates: dict[str, Template] = field(default_factory=dict)  # by the name of the caller
     examples: dict[int, str] = field(default_factory=dict)  # who sends a reply that the app wrote, by its key
     recent_inputs: dict[int, Asked] = field(default_factory=dict)  # by a phrase of the input
     discarded_in: dict[int, str] = field(default_factory=dict)  # a conversation's id, by a question's key
