@@ -163,3 +163,20 @@ def test_nested_blocks_share_one_limit(block, limit, caplog):
     with getattr(_scope, block)(**outer), getattr(_scope, block)(key0="inner", extra="value"):
         assert getattr(current(), block) == {**outer, "key0": "inner"}
     assert f"keeps the first {limit} {block}" in caplog.text
+
+
+def test_a_turn_holds_inside_its_own_conversation_only():
+    with conversation("a", turn=41):
+        with side_call(), entered(Scope("thread", "framework")):
+            assert current().turn == 41
+        with conversation("b"):
+            assert current().turn is None
+        with conversation("a", turn=42):
+            assert current().turn == 42
+
+
+@pytest.mark.parametrize("given", [0, -1, True, "3", 2.0, 2**63])
+def test_a_bad_turn_is_logged_and_the_id_still_counts(given, caplog):
+    with conversation("a", turn=given):
+        assert current() == Scope("a", "explicit")
+    assert "ignored a turn" in caplog.text

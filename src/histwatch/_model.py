@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 Api = str  # the name of a wire format, such as "chat"
 Role = Literal["system", "user", "assistant", "tool", "reasoning"]
 MarkKind = Literal["state", "memory", "retrieval"]
-IdSource = Literal["explicit", "framework", "provider", "inferred"]
+IdSource = Literal["explicit", "framework", "context", "session", "provider", "inferred"]
 Server = tuple[str, int | None]  # host and port
 
 # Who holds the history. "resent": the request carries all of it. "chained": the provider holds it, and the
@@ -179,6 +179,13 @@ class CallSite(Struct, frozen=True, gc=False):
     function: str
 
 
+class OuterId(Struct, frozen=True, gc=False):
+    """An id that the app gave to OpenTelemetry: that of a conversation ("context"), or of a session."""
+
+    id: str
+    source: Literal["context", "session"]
+
+
 @dataclass(slots=True)
 class Scope:
     """What the app or its framework says about a call."""
@@ -194,6 +201,7 @@ class Scope:
     site: CallSite | None = None
     through_unknown_package: bool = False  # a package that we do not know may have built the history
     turn: int | None = None  # as the app gives it
+    outer_id: OuterId | None = None  # it counts only where `conversation_id` is None
     own_history: bool = False  # the framework says that this agent keeps a history of its own
 
 

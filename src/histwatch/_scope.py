@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar, Token
 from itertools import islice
+from numbers import Integral
 from typing import TypeVar, get_args
 from uuid import UUID
 
@@ -14,6 +15,7 @@ from histwatch._settings import MAX_LABEL_CHARS, MAX_LABELS, label_text
 _Text = TypeVar("_Text", bound=str)
 
 MAX_ID_LENGTH = 256  # an id is copied to every span
+_MAX_TURN = 10**9  # a larger number is a time or an id
 MAX_FACTS = 32  # each is looked for in every prompt
 MAX_FACT_CHARS = 1000
 _KINDS = get_args(MarkKind)
@@ -81,12 +83,16 @@ class Block:
         self.__exit__()
 
 
-def conversation(id: str | int | UUID | None) -> Block:
+def conversation(id: str | int | UUID | None, *, turn: int | None = None) -> Block:
     """Say which conversation the calls inside this `with` or `async with` block belong to.
 
     The id is emitted on spans, and wins over a framework's. Ids come from live data, so one that is missing,
     blank or longer than 256 characters is logged once and ignored.
+
+    `turn` is the number of the user's input that these calls answer, counted from 1. Anything else is logged
+    once and ignored.
     """
+    turn = _turn_number(turn)
     if (text := id_text(id)) is None:
         say_once(
             "conversation id",
@@ -95,8 +101,22 @@ def conversation(id: str | int | UUID | None) -> Block:
             type(id).__name__,
             MAX_ID_LENGTH,
         )
-        return Block(NOTHING)
-    return Block(Scope(conversation_id=text, source="explicit"))
+        return Block(Scope(turn=turn))
+    return Block(Scope(conversation_id=text, source="explicit", turn=turn))
+
+
+def _turn_number(turn: object) -> int | None:
+    if turn is None:
+        return None
+    if isinstance(turn, Integral) and not isinstance(turn, bool) and 1 <= int(turn) <= _MAX_TURN:
+        return int(turn)
+    say_once(
+        "turn",
+        "histwatch.conversation() ignored a turn, a %s: a turn must be a whole number, and the first is 1. "
+        "This is logged once.",
+        type(turn).__name__,
+    )
+    return None
 
 
 def labels(**values: str | int | float | UUID) -> Block:
@@ -236,6 +256,8 @@ def _overlaid(inner: Scope, outer: Scope) -> Scope:
         labels=_merged(MAX_LABELS, "labels", inner.labels, outer.labels),
         facts=_merged(MAX_FACTS, "facts", inner.facts, outer.facts),
         site=inner.site or outer.site,
+        turn=inner.turn or (outer.turn if outer.conversation_id in (None, named.conversation_id) else None),
+        outer_id=inner.outer_id or outer.outer_id,
     )
 
 

@@ -21,16 +21,70 @@ BILLED = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_
 @pytest.mark.parametrize("first", ["histwatch", "peer"])
 @pytest.mark.parametrize("peer", PEERS)
 def test_each_tool_makes_its_own_span_and_only_the_peer_bills(peer, first):
-    if not (python := os.environ.get("E2E_PEERS_PYTHON")):
-        pytest.skip("needs the other instrumentors: run `.ci/run coexistence`")
-    tests = os.path.dirname(os.path.dirname(__file__))
-    seen = json.loads(run(python, __file__, peer, first, PYTHONPATH=tests).stdout)
+    seen = among_peers(observe, peer, first)
     assert seen.pop("failures") == {}
     assert len(seen) == 8
     for way, (together, alone) in seen.items():
         assert together["said"] == alone["said"] == "Gate 4 is past the bakery.", way
         assert (together["ours"], alone["ours"]) == ([41], []), way
         assert together["billed"] == alone["billed"] == [41], way
+
+
+def test_the_sessions_of_langfuse_and_openinference_name_the_conversation():
+    names = ["openinference", "langfuse", "langfuse unsampled", "langfuse in another service"]
+    assert among_peers(observe_sessions) == [[name, "session"] for name in names]
+
+
+def among_peers(function, *arguments):
+    if not (python := os.environ.get("E2E_PEERS_PYTHON")):
+        pytest.skip("needs the other instrumentors: run `.ci/run coexistence`")
+    tests = os.path.dirname(os.path.dirname(__file__))
+    return json.loads(run(python, __file__, function.__name__, *arguments, PYTHONPATH=tests).stdout)
+
+
+def observe_sessions():
+    import openai
+    from langfuse import Langfuse, propagate_attributes
+    from openinference.instrumentation import using_session
+    from opentelemetry import context, propagate, trace
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+    from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ALWAYS_ON
+
+    import histwatch
+    from support.telemetry import Telemetry
+    from support.transport import MESSAGES, Provider
+
+    telemetry, client = Telemetry(), Provider(openai).client()
+    telemetry.tracer_provider.sampler = ALWAYS_ON
+    histwatch.instrument(tracer_provider=telemetry.tracer_provider)
+
+    def ask():
+        client.chat.completions.create(model="gpt-4o", messages=MESSAGES)
+
+    with using_session("openinference"):
+        ask()
+    for name, sampler in (("langfuse", ALWAYS_ON), ("langfuse unsampled", ALWAYS_OFF)):
+        langfuse = Langfuse(
+            public_key=name,
+            secret_key="none",
+            base_url="http://langfuse.invalid",
+            tracer_provider=TracerProvider(sampler),
+            span_exporter=InMemorySpanExporter(),
+        )
+        with (
+            langfuse.start_as_current_observation(name="request"),
+            propagate_attributes(session_id=name),
+            langfuse.start_as_current_observation(name="step"),
+        ):
+            assert trace.get_current_span().is_recording() == (sampler is ALWAYS_ON)
+            ask()
+    headers = {}
+    with propagate_attributes(session_id="langfuse in another service", as_baggage=True):
+        propagate.inject(headers)
+    context.attach(propagate.extract(headers))
+    ask()
+    return [[call["conversation.id"], call["conversation.source"]] for call in telemetry.calls]
 
 
 def observe(peer, first):
@@ -86,4 +140,4 @@ def observe(peer, first):
 
 
 if __name__ == "__main__":
-    print(json.dumps(observe(*sys.argv[1:])))
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

@@ -200,8 +200,9 @@ class _SessionCalls:
     def _scope_for_server(self) -> Scope:
         """For a call that the server begins: what the framework says, then the sender, then the reader."""
         sender = self._sender
-        # The server can begin the next call unasked, when the user stops speaking. That is no side call.
-        self._sender = dataclasses.replace(sender, side=None)
+        # The server can begin the next call unasked, when the user stops speaking. That is no side call,
+        # and it is not the turn that the app gave.
+        self._sender = dataclasses.replace(sender, side=None, turn=None)
         with _scope.entered(sender), _scope.entered(self._ask_owner()):
             return _scope.current()
 
@@ -217,7 +218,12 @@ def _keeping_conversation(scope: Scope, earlier: Scope) -> Scope:
     """An event sent from a task that names no conversation does not take the session out of its own."""
     if scope.conversation_id:
         return scope
-    return dataclasses.replace(scope, conversation_id=earlier.conversation_id, source=earlier.source)
+    return dataclasses.replace(
+        scope,
+        conversation_id=earlier.conversation_id,
+        source=earlier.source,
+        outer_id=scope.outer_id or earlier.outer_id,
+    )
 
 
 def opened(connection: object, host: str, port: int | None, path: str, taps: Mapping[str, Tap]) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from histwatch._engine.step import step
 from histwatch._engine.stores.memory import MemoryStore
-from histwatch._follow import linking
+from histwatch._follow import linking, outer_ids
 from histwatch._follow.curves import curve_of
 from histwatch._follow.templates import Templates
 from histwatch._formats.values import UNKNOWN_MODEL
@@ -74,6 +74,8 @@ class Analyzer:
         store = self.store
         if id := seen.scope.conversation_id:
             return store.named(id) or Conversation(id, seen.scope.source)
+        if outer := seen.scope.outer_id:
+            return outer_ids.conversation_under(outer, store, store.profiles, seen)
         if id := seen.prompt.request.server_conversation:
             return store.named(id) or Conversation(id, "provider")
         # The id is not from `random`, because an app that seeds it would give every worker the same ids.
