@@ -141,6 +141,23 @@ class Request:
         return replace(self, items=items, hidden=frozenset(), cache_marked_items=marked)
 
 
+# A class of service that has its own prices. A reader gives "unknown" for one that a later release adds.
+Tier = Literal["flex", "priority", "fast", "ultrafast", "scale", "batch", "offpeak", "reserved", "unknown"]
+_Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+
+
+class Billing(Struct, frozen=True, gc=False):
+    """What a provider bills at other prices than plain text. Tokens are shares of a call's other counts."""
+
+    tier: Tier | None = None
+    input_audio_tokens: _Count | None = None  # cached or not
+    cached_audio_tokens: _Count | None = None
+    hour_written_tokens: _Count | None = None  # written to a cache that lasts an hour
+    output_audio_tokens: _Count | None = None
+    output_image_tokens: _Count | None = None
+    searches: _Count | None = None  # of the web, by the provider
+
+
 @dataclass(slots=True)
 class Reply:
     """How a call ended. What was not seen is None or empty."""
@@ -164,6 +181,7 @@ class Reply:
     shortened: Shortening | None = None  # the provider says that it shortened this call's history
     removed_tokens: int | None = None  # by how much, counted from all that the request sent
     pending: bool = False  # the work goes on in the background; the app will fetch the real reply by `id`
+    billing: Billing | None = None
 
     @property
     def input_is_sum(self) -> bool:

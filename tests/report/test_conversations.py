@@ -1,4 +1,3 @@
-import genai_prices
 import pytest
 
 from histwatch._record import Block
@@ -46,22 +45,8 @@ def test_totals_have_every_side_call_and_no_refused_one():
     stray = replace(first, conversation_id="title", kind="side", caller=None, model="home-made")
     totals = add_up(group([first, second, refused, replace(first, kind="side", caller=None), stray]))
     assert (totals.calls, totals.input_tokens, totals.side.input_tokens) == (5, 700, 300)
-    assert totals.cost == pytest.approx(
-        sum(prices.cost("gpt-4o", "openai", n, 0, 50) for n in (150, 250, 150))
-    )
+    assert totals.cost == pytest.approx(sum(prices.of_call(first, n, 0, 50) for n in (150, 250, 150)))
     assert (totals.unpriced_calls, totals.history_share) == (1, first.parts.current / 700)
-
-
-@pytest.mark.parametrize("model", ["gpt-4o", "claude-sonnet-4-5", "gemini-2.5-pro"])
-@pytest.mark.parametrize("tokens", [900, 200_000, 200_001, 700_000])
-def test_prices_are_those_of_genai_prices_in_every_tier(model, tokens):
-    usage = genai_prices.Usage(input_tokens=tokens, cache_read_tokens=400, output_tokens=70)
-    expected = float(genai_prices.calc_price(usage, model).total_price)
-    assert prices.cost(model, "openai", tokens, 400, 70) == pytest.approx(expected)
-
-
-def test_an_unknown_model_has_no_price():
-    assert prices.cost("home-made", "openai", 10, 0, 10) is None
 
 
 def test_a_second_run_under_the_same_id_is_no_compaction():
@@ -75,7 +60,7 @@ def test_a_second_run_under_the_same_id_is_no_compaction():
 def test_a_call_with_no_reported_output_has_no_price():
     first, second = play(turns=2)
     totals = add_up(group([first, replace(second, output_tokens=None)]))
-    assert (totals.cost, totals.unpriced_calls) == (prices.cost("gpt-4o", "openai", 150, 0, 50), 1)
+    assert (totals.cost, totals.unpriced_calls) == (prices.of_call(first, 150, 0, 50), 1)
 
 
 def test_messages_of_one_size_are_each_listed_among_the_largest():

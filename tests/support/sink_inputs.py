@@ -2,7 +2,7 @@
 
 from opentelemetry.context import Context
 
-from histwatch._model import CallSite, Message, Reply, Request
+from histwatch._model import Billing, CallSite, Message, Reply, Request
 from histwatch._record import Block, CallRecord, Compaction, Finding, Forecast, Growth, Parts, ToolUse
 
 REQUEST = Request("chat", "gpt-4o", (), lambda _: Message("user"))
@@ -83,6 +83,10 @@ FULL = CallRecord(
     prompt_tokens=3600,
     tools=ToolUse({"search": 400, "订票": 200}, {"search": 1200}, {"订票": 1}),
     facts={"allergy": 1},
+    host="openrouter",
+    reasoning_tokens=12,
+    counted_output_tokens=30,
+    billing=Billing("flex", 400, 100, 200, 10, 5, searches=1),
 )
 
 

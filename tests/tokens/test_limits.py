@@ -76,6 +76,13 @@ def test_each_family_has_its_limit(name, window):
     assert limit_for(name, {}).window == window
 
 
+def test_a_variant_has_the_limit_of_its_model():
+    assert limit_for("openai/gpt-4o:free", {}) == limit_for("openai/gpt-4o-2024-08-06:online:nitro", {})
+    assert limit_for("openai/gpt-4o:free", {}).window == 128_000
+    assert limit_for("openai/gpt-4o:free", {"gpt-4o": 900}).window == 900
+    assert limit_for("openai/gpt-4o:extended", {}) is None
+
+
 def test_a_bedrock_limit_is_not_given_to_another_hosts_like_name():
     assert limit_for("zai.glm-4.7", {})
     assert limit_for("zai-glm-4.7", {}) is None

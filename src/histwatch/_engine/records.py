@@ -10,6 +10,7 @@ from histwatch._measure.main_call import MainCall
 from histwatch._measure.parts import basis_of
 from histwatch._measure.room import Room, watermark_tokens
 from histwatch._model import Scope
+from histwatch._prices.hosts import host_of
 from histwatch._prompt.observation import Observation
 from histwatch._record import CallRecord, Mode
 from histwatch._settings import Settings
@@ -55,6 +56,9 @@ def record_of(
         cache_written_tokens=reply.cache_written_tokens,
         billed_input_tokens=reply.billed_input_tokens,
         billed_cached_tokens=reply.billed_cached_tokens,
+        reasoning_tokens=reply.reasoning_tokens or None,
+        billing=reply.billing,
+        host=host_of(request.server[0]) if request.server else None,
         tools=size.tools,
         server_tokens=size.server,
         mode=mode,
@@ -71,6 +75,8 @@ def record_of(
     if settings.labels or scope.agent or scope.labels:
         agent = {"agent": scope.agent} if scope.agent else {}
         record.labels = {**settings.labels, **agent, **(scope.labels or {})}
+    if reply.output_tokens is None and (reply.messages or (request.stream and not reply.error)):
+        record.counted_output_tokens = _counted_output(call)
     if room:
         record.window_limit = room.limit.input_cap
         record.window_used = room.used
@@ -82,6 +88,16 @@ def record_of(
         record.token_source = "reported"
         record.parts = replace(size.parts, other=size.parts.other + size.other_passes)
     return record
+
+
+def _counted_output(call: ComparedCall) -> int:
+    """What was seen of the reply. Hidden reasoning is billed too, so the real count can be larger."""
+    count = call.prompt.counter.text
+    tokens = 0
+    for message in call.reply.messages:
+        tokens += count(message.reasoning + message.text)
+        tokens += sum(count(used.name + used.arguments) for used in message.tool_calls)
+    return tokens
 
 
 def _caller(call: ComparedCall) -> str | None:

@@ -70,7 +70,7 @@ class Chat(Format):
         body = fields(body)
         choices = [fields(choice) for choice in elements(body.get("choices"))]
         message = fields(choices[0].get("message")) if choices else None
-        reported = usage.inclusive(body.get("usage"))
+        reported = usage.inclusive(body.get("usage"), body.get("model")).in_tier(body.get("service_tier"))
         if message and _cites_a_search(message):
             reported = reported.as_sum_of_passes()
         reply = reported.reply(
@@ -205,6 +205,7 @@ class Events(readers.Events):
         self._call_at: dict[int | None, _StreamedCall] = {}  # by index
         self._id: str | None = None
         self._model: str | None = None
+        self._tier: object = None
         self._reason = ""
         self._usage = usage.Usage()
         self._searched = False
@@ -233,6 +234,7 @@ class Events(readers.Events):
     def _feed_any(self, chunk: Mapping[str, Any]) -> bool:
         self._id = self._id or name(chunk.get("id"))
         self._model = self._model or name(chunk.get("model"))
+        self._tier = chunk.get("service_tier") or self._tier
         choices = elements(chunk.get("choices"))
         for choice in map(fields, choices):
             if not choice.get("index"):
@@ -240,7 +242,7 @@ class Events(readers.Events):
                 self.is_whole = bool(self._reason)
                 self.add(fields(choice.get("delta")))
         if reported := chunk.get("usage") or fields(chunk.get("x_groq")).get("usage"):
-            self._usage = usage.inclusive(reported)
+            self._usage = usage.inclusive(reported, self._model)
         self._error = chunk.get("error") or self._error
         return bool(reported and self._reason and not choices)
 
@@ -267,7 +269,7 @@ class Events(readers.Events):
         said = content.read("".join(self._text), "assistant")
         message = Message("assistant", said.text, tool_calls=calls, opaque=said.opaque)
         reported = self._usage.as_sum_of_passes() if self._searched else self._usage
-        reply = reported.reply(
+        reply = reported.in_tier(self._tier).reply(
             (message,) if self._text or calls or self._reason else (),
             model=self._model,
             id=self._id,

@@ -120,7 +120,7 @@ class Converse(Format):
         if "message" in body and "output" not in body:  # Bedrock's errors have no other field.
             return endings.with_error(Reply(), body)
         blocks = blocks_of(fields(body.get("output")).get("message"))
-        reported = _usage(body.get("usage"))
+        reported = _usage(body.get("usage")).in_tier(fields(body.get("serviceTier")).get("type"))
         if any("toolResult" in block for block in blocks):  # The provider ran a tool of its own.
             reported = reported.as_sum_of_passes()
         return reported.reply(
@@ -200,6 +200,7 @@ def _usage(value: object) -> Usage:
     usage = fields(value)
     read = usage.get("cacheReadInputTokens", usage.get("cacheReadInputTokenCount"))
     written = usage.get("cacheWriteInputTokens", usage.get("cacheWriteInputTokenCount"))
+    for_an_hour = [one for one in map(fields, elements(usage.get("cacheDetails"))) if one.get("ttl") == "1h"]
     return additive(
         {
             "input_tokens": usage.get("inputTokens"),
@@ -207,7 +208,7 @@ def _usage(value: object) -> Usage:
             "cache_read_input_tokens": read,
             "cache_creation_input_tokens": written,
         }
-    )
+    ).billed_for(hour_written_tokens=sum(count(one.get("inputTokens")) or 0 for one in for_an_hour))
 
 
 @dataclass(slots=True)
@@ -246,7 +247,9 @@ class Events(readers.Events):
             self._body["stopReason"] = fields(event["messageStop"]).get("stopReason")
             self.is_whole = True
         elif "metadata" in event:
-            self._body["usage"] = {**fields(fields(event["metadata"]).get("usage"))}
+            metadata = fields(event["metadata"])
+            self._body["usage"] = {**fields(metadata.get("usage"))}
+            self._body["serviceTier"] = {**fields(metadata.get("serviceTier"))}
         self._error = stream_error(event) or self._error
         return "metadata" in event or self._error is not None
 

@@ -160,7 +160,7 @@ def read_usage(value: object) -> Usage:
     if count(usage.get("total_token_count")) != prompt + tool_use + output:
         output += thoughts or 0
     cached = count(usage.get("cached_content_token_count"))
-    return Usage(
+    read = Usage(
         input_tokens=prompt,
         output_tokens=output,
         cached_tokens=cached,
@@ -168,6 +168,12 @@ def read_usage(value: object) -> Usage:
         billed_input_tokens=prompt + tool_use if tool_use else None,
         billed_cached_tokens=cached if tool_use else None,
     )
+    read = read.with_media(
+        sent=usage.get("prompt_tokens_details"),
+        cached=usage.get("cache_tokens_details"),
+        output=usage.get("candidates_tokens_details") or usage.get("response_tokens_details"),
+    )
+    return read.in_tier(usage.get("traffic_type")).in_tier(usage.get("service_tier"))
 
 
 class Events(readers.Events):

@@ -101,7 +101,8 @@ class Interactions(Format):
         if status in _PENDING:
             return Reply(model=name(body.get("model")), id=name(body.get("id")), pending=True)
         messages = map(self.parse_item, elements(body.get("steps")))
-        reply = _usage(body.get("usage")).reply(
+        reported = _usage(body.get("usage")).in_tier(body.get("service_tier"))
+        reply = reported.reply(
             # A fetched interaction has its input among the steps.
             tuple([message for message in messages if message.role in ("assistant", "reasoning")]),
             model=body.get("model"),
@@ -186,13 +187,18 @@ def _usage(value: object) -> Usage:
     billed = total + (count(usage.get("total_tool_use_tokens")) or 0)
     cached = count(usage.get("total_cached_tokens"))
     thoughts = count(usage.get("total_thought_tokens"))
-    return Usage(
+    read = Usage(
         input_tokens=prompt,
         output_tokens=(count(usage.get("total_output_tokens")) or 0) + (thoughts or 0),
         cached_tokens=cached if prompt == total else None,
         reasoning_tokens=thoughts,
         billed_input_tokens=None if billed == prompt else billed,
         billed_cached_tokens=None if billed == prompt else cached,
+    )
+    return read.with_media(
+        sent=usage.get("input_tokens_by_modality"),
+        cached=usage.get("cached_tokens_by_modality"),
+        output=usage.get("output_tokens_by_modality"),
     )
 
 

@@ -165,6 +165,8 @@ def parse_result(result: object) -> Reply:
 
 def _reply(said: tuple[Message, ...], metadata: Mapping[str, Any], reported: usage.Usage) -> Reply:
     reason = metadata.get("finish_reason") or metadata.get("stop_reason") or metadata.get("done_reason")
+    own_usage = fields(metadata.get("usage"))  # Anthropic's
+    reported = reported.in_tier(metadata.get("service_tier")).in_tier(own_usage.get("speed"))
     reply = reported.reply(
         said,
         model=metadata.get("model_name") or metadata.get("model"),

@@ -152,6 +152,7 @@ def _ending(line: Mapping[str, Any]) -> Reply:
     usage = Usage(
         input_tokens=count(line.get("prompt_eval_count")) or None,
         output_tokens=count(line.get("eval_count")),
+        cached_tokens=count(line.get("prompt_eval_cached_count")),  # a share of the prompt's count
     )
     reasons = endings.finish_reasons(line.get("done_reason"))
     return usage.reply((), model=line.get("model"), id=None, finish_reasons=reasons)

@@ -120,9 +120,9 @@ class Responses(Format):
         body = fields(body)
         details = fields(body.get("incomplete_details") or body.get("status_details"))
         output = elements(body.get("output"))
-        reported = usage.inclusive(body.get("usage"))
+        reported = usage.inclusive(body.get("usage")).in_tier(body.get("service_tier"))
         if body.get("object") != "response.compaction" and any(map(_is_hosted_work, output)):
-            reported = reported.as_sum_of_passes()
+            reported = reported.as_sum_of_passes().billed_for(searches=sum(map(_is_search, output)))
         reply = reported.reply(
             tuple(map(self.parse_item, output)),
             model=body.get("model"),
@@ -187,6 +187,15 @@ class Responses(Format):
 def _is_hosted(item: Mapping[str, Any], kind: str) -> bool:
     """Whether the provider runs this call and writes its result, although both have a `call_id`."""
     return item.get("execution") == "server" or kind.startswith(_HOSTED_CALLS)
+
+
+def _is_search(item: object) -> bool:
+    """Opening a page, or looking in one, has no fee."""
+    call = fields(item)
+    return call.get("type") == "web_search_call" and fields(call.get("action")).get("type") in (
+        "search",
+        None,
+    )
 
 
 def _is_hosted_work(value: object) -> bool:

@@ -3,14 +3,25 @@
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, get_args
 
-from histwatch._formats.values import count, elements, fields, name
-from histwatch._model import Message, Reply
+from msgspec import structs
+
+from histwatch._formats.values import count, elements, fields, name, snake_fields, string
+from histwatch._model import Billing, Message, Reply, Tier
 
 # Grok on Azure counts about 160 tokens of its own instructions as cached, but not as input.
 _MAX_UNBILLED_PREFIX = 256
 _REPLY_PASSES = ("message", "fallback_message")
+
+# The standard tier has many names, and is left out. Vertex AI has the longer ones.
+_TIERS: dict[str, Tier] = {
+    prefix + tier: tier for tier in get_args(Tier) if tier != "unknown" for prefix in ("", "on_demand_")
+} | {"provisioned_throughput": "reserved"}
+_PLAIN = Billing()
+# The details that have their own price, in OpenAI's and LangChain's names.
+_INPUT_DETAILS = ("audio_tokens", "audio", "ephemeral_1h_input_tokens")
+_OUTPUT_DETAILS = ("audio_tokens", "audio", "image_tokens")
 
 
 @dataclass(slots=True)
@@ -22,6 +33,7 @@ class Usage:
     cache_written_tokens: int | None = None
     billed_input_tokens: int | None = None
     billed_cached_tokens: int | None = None
+    billing: Billing | None = None
 
     def plus(self, other: "Usage") -> "Usage":
         return Usage(
@@ -30,7 +42,27 @@ class Usage:
             cached_tokens=_sum(self.cached_tokens, other.cached_tokens),
             reasoning_tokens=_sum(self.reasoning_tokens, other.reasoning_tokens),
             cache_written_tokens=_sum(self.cache_written_tokens, other.cache_written_tokens),
+            billing=other.billing or self.billing,  # a stream gives these details once
         )
+
+    def in_tier(self, word: object) -> "Usage":
+        """`word` is a wire value. Only a known one is kept."""
+        tier = _TIERS.get(word.lower()) if isinstance(word, str) else None
+        return self.billed_for(tier=tier) if tier else self
+
+    def with_media(self, sent: object, cached: object, output: object) -> "Usage":
+        """Each is one of Google's lists of tokens by modality."""
+        return self.billed_for(
+            input_audio_tokens=_of_modality(sent, "audio"),
+            cached_audio_tokens=_of_modality(cached, "audio"),
+            output_audio_tokens=_of_modality(output, "audio"),
+            output_image_tokens=_of_modality(output, "image"),
+        )
+
+    def billed_for(self, **details: Any) -> "Usage":
+        """With these fields of Billing. A plain call, which has only zeros, keeps None."""
+        known = {key: value for key, value in details.items() if value}
+        return replace(self, billing=structs.replace(self.billing or _PLAIN, **known)) if known else self
 
     def as_sum_of_passes(self) -> "Usage":
         """For a call that ran a hosted tool. Nothing changes if the passes are already known."""
@@ -53,11 +85,12 @@ class Usage:
             cache_written_tokens=self.cache_written_tokens,
             billed_input_tokens=self.billed_input_tokens,
             billed_cached_tokens=self.billed_cached_tokens,
+            billing=self.billing,
             finish_reasons=finish_reasons,
         )
 
 
-def inclusive(value: object) -> Usage:
+def inclusive(value: object, model: object = None) -> Usage:
     """Usage whose input count includes cached tokens: OpenAI's APIs, their imitators, and LangChain."""
     usage = fields(value)
     total = count(usage.get("prompt_tokens") or usage.get("input_tokens"))
@@ -83,9 +116,37 @@ def inclusive(value: object) -> Usage:
         cache_written_tokens=count(written),
         reasoning_tokens=count(_first(output_details, "reasoning_tokens", "reasoning")),
     )
+    grand_total = count(usage.get("total_tokens"))
     if read.cached_tokens or read.cache_written_tokens:
-        read.input_tokens = total + _left_out(read, count(usage.get("total_tokens")))
-    return read.as_sum_of_passes() if _ran_hosted_tool(usage) else read
+        read.input_tokens = total + _left_out(read, grand_total)
+    if any(map(input_details.get, _INPUT_DETAILS)) or any(map(output_details.get, _OUTPUT_DETAILS)):
+        read = _with_details(read, input_details, output_details)
+    if grand_total and grand_total != total + (output or 0):
+        _add_what_is_counted_apart(read, grand_total, string(model))
+    return read.as_sum_of_passes().billed_for(searches=_searches(usage)) if _ran_hosted_tool(usage) else read
+
+
+def _add_what_is_counted_apart(read: Usage, grand_total: int, model: str) -> None:
+    """Some providers bill tokens that are in neither the input's count nor the output's."""
+    unexplained = grand_total - (read.input_tokens or 0) - (read.output_tokens or 0)
+    if unexplained <= 0:
+        return
+    if read.billing and unexplained == read.billing.input_audio_tokens:  # Mistral
+        read.billed_input_tokens = _sum(read.input_tokens, unexplained)
+    # xAI names the reasoning. Gemini's chat API does not.
+    elif unexplained == read.reasoning_tokens or (not read.reasoning_tokens and "gemini" in model):
+        read.reasoning_tokens = unexplained
+        read.output_tokens = _sum(read.output_tokens, unexplained)
+
+
+def _with_details(read: Usage, sent: Mapping[str, Any], output: Mapping[str, Any]) -> Usage:
+    return read.billed_for(
+        input_audio_tokens=count(_first(sent, "audio_tokens", "audio")),
+        cached_audio_tokens=count(fields(sent.get("cached_tokens_details")).get("audio_tokens")),
+        hour_written_tokens=count(sent.get("ephemeral_1h_input_tokens")),
+        output_audio_tokens=count(_first(output, "audio_tokens", "audio")),
+        output_image_tokens=count(output.get("image_tokens")),
+    )
 
 
 def _left_out(read: Usage, grand_total: int | None) -> int:
@@ -118,6 +179,9 @@ def additive(value: object) -> Usage:
         read.billed_input_tokens = billed.input_tokens
         read.billed_cached_tokens = billed.cached_tokens
         read.output_tokens = _added_up([totals, *compactions]).output_tokens
+    hour_written = count(fields(usage.get("cache_creation")).get("ephemeral_1h_input_tokens"))
+    read = read.billed_for(hour_written_tokens=hour_written, searches=_searches(usage))
+    read = read.in_tier(usage.get("service_tier")).in_tier(usage.get("speed"))
     return read.as_sum_of_passes() if _ran_hosted_tool(usage) and not replies else read
 
 
@@ -139,6 +203,17 @@ def _added_up(passes: Sequence[Usage]) -> Usage:
 def _ran_hosted_tool(usage: Mapping[str, Any]) -> bool:
     uses = usage.get("server_tool_use")
     return bool(uses) and any(map(count, fields(uses).values()))
+
+
+def _searches(usage: Mapping[str, Any]) -> int | None:
+    return count(fields(usage.get("server_tool_use")).get("web_search_requests"))
+
+
+def _of_modality(details: object, modality: str) -> int | None:
+    for entry in map(snake_fields, elements(details)):
+        if string(entry.get("modality")).lower() == modality:
+            return count(_first(entry, "token_count", "tokens"))
+    return None
 
 
 def _first(holder: Mapping[str, Any], *keys: str) -> object:

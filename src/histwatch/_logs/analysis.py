@@ -13,7 +13,7 @@ from histwatch._formats.values import UNKNOWN_MODEL
 from histwatch._logs import partial_text, totals_only
 from histwatch._logs.logged import LoggedCall
 from histwatch._logs.options import Options, Warn
-from histwatch._model import Reply, Request, Scope
+from histwatch._model import Request, Scope
 from histwatch._printable import counted
 from histwatch._prompt.marks import Marks
 from histwatch._record import CallRecord
@@ -116,7 +116,7 @@ class Analysis:
                 inferred_ids[call] = record.conversation_id
                 record.conversation_id = names[record.conversation_id]
             if record.output_tokens is None and call.reply.messages:
-                record.output_tokens = self._output_tokens(call.reply, request)
+                record.output_tokens = record.counted_output_tokens
             yield record, request
 
     def _completed(self, request: Request, call: LoggedCall) -> Request:
@@ -136,14 +136,6 @@ class Analysis:
             self._awaited_models.add(model)
             counter_for(model, api)  # This starts to load the model's own vocabulary.
             vocabulary.wait(_VOCABULARY_WAIT)
-
-    def _output_tokens(self, reply: Reply, request: Request) -> int:
-        counter = counter_for(request.model, request.api, self._settings.tokenizer)
-        tokens = 0
-        for message in reply.messages:
-            tokens += counter.text(message.text)
-            tokens += sum(counter.text(call.name + call.arguments) for call in message.tool_calls)
-        return tokens
 
 
 def _sent_less_than_saved(call: LoggedCall, record: CallRecord) -> bool:

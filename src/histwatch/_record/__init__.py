@@ -10,7 +10,7 @@ from typing import Annotated, Final, Literal
 
 from msgspec import Meta, Struct, field
 
-from histwatch._model import Api, CallSite, IdSource, Role
+from histwatch._model import Api, Billing, CallSite, IdSource, Role
 
 FORMAT_VERSION: Final = 1  # of a recording
 VERSION_KEY: Final = "histwatch"
@@ -165,6 +165,10 @@ class CallRecord(Struct, kw_only=True, gc=False, tag_field=VERSION_KEY, tag=FORM
     prompt_tokens: Count | None = None  # our count of the prompt, where `input_tokens` is that same sum
     tools: ToolUse | None = None
     facts: Mapping[str, Count] | None = None  # by a declared fact's name: 1 if the prompt has it, or 0
+    host: str | None = None  # one with its own prices, such as "openrouter"; from a fixed list
+    reasoning_tokens: Count | None = None  # a share of the output
+    counted_output_tokens: Count | None = None  # our count of the reply, where the provider gave none
+    billing: Billing | None = None
 
     @property
     def prompt_size(self) -> int:

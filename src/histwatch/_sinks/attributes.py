@@ -96,6 +96,9 @@ _CALL = _Names(
     billed_cached_tokens="histwatch.tokens.billed_cached",
     prompt_tokens="histwatch.tokens.prompt",
     facts="histwatch.facts.in_prompt",
+    host="histwatch.call.host",
+    reasoning_tokens="histwatch.tokens.reasoning",
+    counted_output_tokens="histwatch.tokens.counted_output",
 )
 
 # The fields of a call that are records themselves.
@@ -117,6 +120,15 @@ _INNER = {
     "compaction": _Names(
         tokens_before="histwatch.compaction.tokens_before",
         messages_dropped="histwatch.compaction.messages_dropped",
+    ),
+    "billing": _Names(
+        tier="histwatch.billing.tier",
+        input_audio_tokens="histwatch.billing.input_audio_tokens",
+        cached_audio_tokens="histwatch.billing.cached_audio_tokens",
+        hour_written_tokens="histwatch.billing.hour_written_tokens",
+        output_audio_tokens="histwatch.billing.output_audio_tokens",
+        output_image_tokens="histwatch.billing.output_image_tokens",
+        searches="histwatch.billing.searches",
     ),
     "site": _Names(file="code.file.path", line="code.line.number", function="code.function.name"),
     "tools": _Names(

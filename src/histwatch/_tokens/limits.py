@@ -22,6 +22,9 @@ _PROVIDERS_IDS = re.compile(r"(?:glm|kimi)-[a-z\d.-]+|llama-.*-(?:versatile|inst
 # These makers put the window in a model's name, as in "ernie-4.5-turbo-128k".
 _WINDOW_IN_NAME = re.compile(r"(?:doubao|ernie|hunyuan)-(?:.*-)?([1-9]\d{0,3})k(?:-|$)")
 _DOUBAO_DATE = re.compile(r"(doubao-.*)-2\d{5}")
+# OpenRouter's variants, which route or price a model in another way. ":extended" has a larger window, and an
+# Ollama tag such as ":8b" names another model.
+_VARIANT = re.compile(r"(?::(?:free|nitro|floor|online|exacto|thinking|beta|batch))+$")
 _PRIVATE_DOMAINS = (".localhost", ".local", ".internal", ".lan", ".svc")
 
 
@@ -29,8 +32,9 @@ def declared(model: str, context_limits: Mapping[str, int]) -> Limit | None:
     """The user's setting. A setting for a model also holds for its dated and prefixed names."""
     if not context_limits:
         return None
-    names = spellings_of(model)
-    for name in (model, names.undated, names.snapshot, names.bare):
+    plain = _VARIANT.sub("", model)
+    names = spellings_of(plain)
+    for name in (model, plain, names.undated, names.snapshot, names.bare):
         if tokens := context_limits.get(name):
             return Limit(window=tokens, input_cap=tokens)
     return None
@@ -40,7 +44,7 @@ def limit_for(model: str, context_limits: Mapping[str, int], server: Server | No
     """The user's setting, else the table. A name that only resembles a known one has no limit."""
     if limit := declared(model, context_limits):
         return limit
-    names = spellings_of(model)
+    names = spellings_of(_VARIANT.sub("", model))
     key = table_key(names.bare)
     if _may_be_self_hosted(model, server) and not _ONLY_FROM_PROVIDERS.match(key):
         return None  # The server sets the limit, often far below the maker's.
