@@ -138,8 +138,8 @@ def test_a_block_in_the_assistants_role_is_no_turn_and_no_compaction(ending):
 @pytest.mark.parametrize(
     ("reply", "text", "turn"),
     [
-        ("<look_up>\n<plant>rose</plant>\n</look_up>", "Result of look_up: in stock", 1),
-        ("I will check.\n```python\nprint(stock)\n```", "exitcode: 0 (execution succeeded)\n4", 1),
+        ("<look_up>\n<plant>rose</plant>\n</look_up>", "<stock>4</stock>", 1),
+        ("I will check.\n```python\nprint(stock)\n```", "```stdout\n4\n```", 1),
         ("```tool_code\nlook_up('rose')\n```", "4", 1),
         ("[look_up(plant='rose')]", '{"stock": 4}', 1),
         ("Action: look_up[rose]", "Observation 1: in stock", 1),

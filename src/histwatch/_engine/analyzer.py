@@ -56,7 +56,9 @@ class Analyzer:
                 scope, agent=scope.labels["agent"]
             )  # so an app with no framework names its agents
         model = self.models.learn(request, reply)
-        seen = self._observer.observe(request, reply, scope, model.name, started_ns, duration_ns)
+        seen = self._observer.observe(
+            request, reply, scope, model.name, started_ns, duration_ns, self.store.profiles.app_texts
+        )
 
         store = self.store
         self._templates.name_caller(seen, store.profiles)

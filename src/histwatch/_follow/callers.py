@@ -1,11 +1,14 @@
 """Learn what an app's callers do from the words that they are given."""
 
+from histwatch._hashing import text_hash
+from histwatch._prompt.message import ParsedMessage
 from histwatch._prompt.observation import Observation
 from histwatch._prompt.phrases import first_phrase
 from histwatch._state.profile import TIMES_IGNORED, Asked, Profile, Profiles
 from histwatch._values import keep
 
 _MAX_REMEMBERED = 1_024
+_OPENING_CHARS = 48  # an app may add to its request from one time to the next
 _EVERYWHERE = ""  # no conversation has this id
 
 
@@ -34,6 +37,10 @@ def _note_phrase(profiles: Profiles, asked: Asked, phrase: int) -> None:
         asked, alone = (asked, other) if asked.is_in_chat else (other, asked)
         profiles[alone.caller].times_ignored += TIMES_IGNORED  # no handoff looks like this, so once is enough
     keep(profiles.recent_inputs, phrase, asked, _MAX_REMEMBERED)
+
+
+def opening_of(request: ParsedMessage) -> int:
+    return text_hash(request.message.text[:_OPENING_CHARS])
 
 
 def note_discarded(profiles: Profiles, question: int, conversation: str) -> None:

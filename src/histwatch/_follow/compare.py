@@ -42,6 +42,7 @@ def compare(
     conversation: Conversation, profiles: Profiles, caller: Profile, seen: Observation
 ) -> ComparedCall:
     """It corrects `conversation` where the call shows that an earlier one was misread."""
+    examples.learn_from_input(conversation, profiles, seen)
     callers.note_input(profiles, caller, seen)
     last = conversation.last
     if last and _only_appends(conversation, last, profiles, caller, seen):

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from histwatch._follow.alignment import Alignment, align
 from histwatch._follow.retries import is_retry, may_be_asked_again
 from histwatch._follow.summaries import mark_summaries
-from histwatch._prompt.message import DIALOGUE, RESULT, USER
+from histwatch._prompt.message import CONTEXT, DIALOGUE, REPLY, RESULT, USER
 from histwatch._prompt.prompt import Prompt
 from histwatch._prompt.reply import ReplySnapshot, as_stored
 from histwatch._state.conversation import LastCall, SideReply
@@ -68,7 +69,9 @@ def diff_from(
     old = earlier.messages()
     new = _snapshot_all(prompt, reusable=old if same_counter else ())
     if side_replies:
-        mark_summaries(new, prompt, {message.fingerprint for message in old}, side_replies)
+        sent_before = {message.fingerprint for message in old}
+        mark_summaries(new, prompt, sent_before, side_replies, is_mid_turn=last.reply.calls_tools)
+    _mark_notes_for_the_question(old, new)
     reply = as_stored(last.reply, prompt.dialogue_newest_first())
     diff = _compare(old, reply, new, may_be_asked_again(last), summary_in_system_prompt)
     return EMPTY.extended(new, prompt), diff
@@ -110,6 +113,19 @@ def _snapshot_all(prompt: Prompt, reusable: Messages) -> list[MessageSnapshot]:
     ]
 
 
+def _mark_notes_for_the_question(old: Messages, new: Messages) -> None:
+    """The same prompt comes again, with assistant messages before its question. No call wrote those."""
+    notes = new[len(old) - 1 : -1]
+    if not notes or old[-1].kind != USER or any(note.kind in (USER, RESULT) for note in notes):
+        return
+    if [m.fingerprint for m in old] != [m.fingerprint for m in (*new[: len(old) - 1], new[-1])]:
+        return
+    for note in notes:
+        if note.kind == REPLY:
+            note.kind = CONTEXT
+            note.counts = replace(note.counts, retrieval=note.counts.retrieval + note.counts.said, inferred=1)
+
+
 def _compare(
     old: Messages, reply: ReplySnapshot, new: Messages, same_turn: bool, summary_in_system_prompt: bool
 ) -> Diff:
@@ -130,6 +146,8 @@ def _compare(
     added = _after_dialogue(new, len(kept))
     continued = stored[: alignment.old_end]
     lost = _history_length(continued) - _history_length(kept)
+    if lost > 0 and count_runs(REPLY, added) > 1:
+        lost = _history_length(_without_moved_pairs(continued, kept, added)) - _history_length(kept)
     removed = max(alignment.old_end - alignment.new_end, lost) if lost > 0 else 0
     if removed and _starts_with_unknown_message(kept, stored):  # it is a summary with no heading
         new_summary = True
@@ -164,6 +182,18 @@ def _compare(
         new_summary=new_summary,
         uncached_tokens=_uncached_tokens(old, new[: len(new) - len(added)], sent_before),
     )
+
+
+def _without_moved_pairs(old: Messages, kept: Messages, added: Messages) -> Messages:
+    """A block that the app answers itself can move behind the history, and change as it does."""
+    moved = {message.key for message in added if message.kind == REPLY} - {message.key for message in kept}
+    staying: list[MessageSnapshot] = []
+    for message in old:
+        if message.key not in moved:
+            staying.append(message)
+        elif staying and staying[-1].kind == USER:
+            staying.pop()
+    return staying
 
 
 def _goes_on_inside_a_turn(continued: Messages, kept: Messages, added: Messages) -> bool:

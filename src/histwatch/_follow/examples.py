@@ -1,19 +1,23 @@
-"""User and assistant messages that the app wrote itself, such as examples. They are no turns."""
+"""Messages that the app wrote itself, such as examples and heartbeats. They are no turns."""
 
 from itertools import pairwise, takewhile
 
 from msgspec.structs import replace
 
 from histwatch._follow.diff import Diff
-from histwatch._prompt.message import CONTEXT, DIALOGUE, REPLY, USER, ParsedMessage
+from histwatch._hashing import value_hash
+from histwatch._prompt import text_tools
+from histwatch._prompt.message import CONTEXT, DIALOGUE, REPLY, RESULT, USER, ParsedMessage
+from histwatch._prompt.observation import Observation
 from histwatch._prompt.phrases import last_phrase
 from histwatch._prompt.prompt import MAX_EXAMPLE_MESSAGES, Prompt
-from histwatch._state.conversation import LastCall
+from histwatch._state.conversation import Conversation, LastCall
 from histwatch._state.profile import Profile, Profiles
 from histwatch._state.snapshot import MessageSnapshot, count_runs, dialogue_of
 from histwatch._values import keep
 
 _MAX_EXAMPLES = 1_024
+_MAX_SHAPES = 256
 
 
 def learn(prompt: Prompt, caller: Profile, profiles: Profiles, last: LastCall | None) -> None:
@@ -64,6 +68,57 @@ def _shared_replies(dialogue: list[ParsedMessage], earlier: tuple[int, ...]) -> 
         return []
     chats_differ = any(parsed.key not in known for parsed in [*dialogue[:end], *next_input])
     return shared if chats_differ or not last_phrase(next_input[-1].message.text) else []
+
+
+def learn_from_input(conversation: Conversation, profiles: Profiles, seen: Observation) -> None:
+    """What answers a tool's result or data twice in the same shape is the app's. Its turns are taken back."""
+    prompt = seen.prompt
+    position = len(prompt.items) - 1
+    if position > 0 and (newest := prompt.at(position)).kind == USER:
+        previous = prompt.at(position - 1)
+        if newest.shape and _came_before(conversation, profiles, newest.shape, previous.key):
+            keep(profiles.app_texts, newest.shape, True, _MAX_SHAPES)
+            prompt.read_shapes_again()
+            seen.question = None
+        elif previous.kind == REPLY and "```" in previous.message.text:
+            _note_who_answers_code(profiles, previous.message.text, newest.message.text)
+    if conversation.last and conversation.last.inputs.doubted:
+        conversation.last = _without_app_texts(conversation.last, profiles)
+
+
+def _came_before(conversation: Conversation, profiles: Profiles, shape: int, after: int) -> bool:
+    """In another place, so not as a retry or an edit."""
+    doubted = conversation.last.inputs.doubted if conversation.last else ()
+    if any(each.shape == shape and each.after != after for each in doubted):
+        return True
+    place = value_hash((conversation.id, after))
+    if len(profiles.shapes_seen_once) < _MAX_SHAPES:  # a full table stays as it is, which spares writes
+        profiles.shapes_seen_once.setdefault(shape, place)
+    return profiles.shapes_seen_once.get(shape, place) != place
+
+
+def _note_who_answers_code(profiles: Profiles, reply: str, answer: str) -> None:
+    """An app that runs code runs all of it. So after one plain answer, pasted errors are a person's too."""
+    language = text_tools.code_language(reply)
+    if language and language not in profiles.app_texts and not text_tools.wrapper_of(answer):
+        keep(profiles.app_texts, language, False, _MAX_SHAPES)
+
+
+def _without_app_texts(last: LastCall, profiles: Profiles) -> LastCall:
+    proven = [each.key for each in last.inputs.doubted if each.shape in profiles.app_texts]
+    if not proven:
+        return last
+    messages = last.snapshot.messages()
+    for message in messages:
+        if message.key in proven:
+            message.kind = RESULT
+    doubted = tuple([each for each in last.inputs.doubted if each.key not in proven])
+    return replace(
+        last,
+        turn=last.turn and last.turn - len(proven),
+        inputs=replace(last.inputs, doubted=doubted),
+        snapshot=last.snapshot.with_messages(messages),
+    )
 
 
 def corrected(last: LastCall, prompt: Prompt) -> LastCall:

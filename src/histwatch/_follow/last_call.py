@@ -1,14 +1,16 @@
 """What a main call leaves behind for the next one, so that it can be followed."""
 
-from histwatch._follow import linking, side_calls
+from histwatch._follow import callers, linking, side_calls
 from histwatch._follow.compare import ComparedCall
 from histwatch._follow.turns import Position
 from histwatch._hashing import text_hash
-from histwatch._prompt.message import USER
-from histwatch._state.conversation import Conversation, LastCall, Links, StoredReply
+from histwatch._prompt.message import SYSTEM, USER
+from histwatch._state.conversation import Conversation, DoubtedInput, Inputs, LastCall, Links, StoredReply
 from histwatch._state.snapshot import count_runs
 
 _NO_LINKS = Links()
+_NO_INPUTS = Inputs()
+_DOUBTED_INPUTS = 8
 _STORED_REPLIES = 6  # how far back an edit in a chain can reach
 
 
@@ -30,6 +32,19 @@ def has_history(call: ComparedCall) -> bool:
         if not count_runs(USER, call.diff.added):
             return False  # a tool loop adds no turn, and to look for one would parse every message again
     return call.prompt.has_input_after_a_reply()
+
+
+def inputs_after(call: ComparedCall, position: Position) -> Inputs:
+    before = call.before.inputs if call.before else _NO_INPUTS
+    prompt = call.prompt
+    newest = prompt.last()
+    if newest is None or newest.kind not in (USER, SYSTEM):
+        return before
+    doubted = before.doubted
+    if newest.shape and position.opens_turn:
+        after = prompt.at(len(prompt.items) - 2).key
+        doubted = (*doubted, DoubtedInput(newest.shape, newest.key, after))[-_DOUBTED_INPUTS:]
+    return Inputs(callers.opening_of(newest), doubted)
 
 
 def links_after(call: ComparedCall, position: Position, question: int) -> Links:

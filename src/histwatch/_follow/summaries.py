@@ -18,9 +18,13 @@ def mark_summaries(
     prompt: Prompt,
     sent_before: Collection[int],
     written: Sequence[SideReply],
+    is_mid_turn: bool = False,
 ) -> None:
-    """Change the new messages that hold a side call's reply from dialogue to summary."""
-    for position, message in enumerate(messages[:-1][:OPENING_MESSAGES]):
+    """Change the new messages that hold a side call's reply from dialogue to summary.
+
+    The last message may hold the question too, unless a tool loop is under way.
+    """
+    for position, message in enumerate((messages if is_mid_turn else messages[:-1])[:OPENING_MESSAGES]):
         if message.kind not in (USER, REPLY) or message.fingerprint in sent_before:
             continue
         phrases = set(phrases_in(prompt.at(position).message.text))

@@ -7,7 +7,7 @@ from msgspec import Struct
 from histwatch._follow.compare import ComparedCall
 from histwatch._follow.duplicates import duplicated_turns
 from histwatch._hashing import text_hash
-from histwatch._prompt.message import CONTEXT, REPLY, USER
+from histwatch._prompt.message import CONTEXT, REPLY, RESULT, USER
 from histwatch._record import TurnBasis
 from histwatch._state.conversation import LastCall
 from histwatch._state.profile import Profiles
@@ -15,6 +15,7 @@ from histwatch._state.snapshot import Messages, count_runs, dialogue_of
 
 _MEMORY_FRAMING_TOKENS = 8  # what a message of memory adds to the system prompt's own tokens
 _RECENT_MESSAGES = 8
+_STOCK_TOKENS = 24  # in a message as short as "thanks" or the answer to it
 _GAP_WEIGHT = 1 / 16  # of one call, in the share of calls that follow a gap
 
 
@@ -48,7 +49,7 @@ def position_of(
     elif not call.diff.related and _starts_again(call, before):
         position = _first_call(call, hidden_tokens)
     else:
-        position = _next_call(call, before)
+        position = _next_call(call, before, profiles)
 
     if not position.is_first and (position.follows_a_gap or profiles.missed_share):
         profiles.missed_share += _GAP_WEIGHT * (position.follows_a_gap - profiles.missed_share)
@@ -191,7 +192,7 @@ def _opening_tokens(messages: Messages) -> int:
     return sum(message.counts.tokens - message.counts.retrieval for message in opening)
 
 
-def _next_call(call: ComparedCall, before: LastCall) -> Position:
+def _next_call(call: ComparedCall, before: LastCall, profiles: Profiles) -> Position:
     diff = call.diff
     added = added_messages(call)
     new_turns = count_runs(USER, added) - diff.ends_with_note
@@ -202,9 +203,12 @@ def _next_call(call: ComparedCall, before: LastCall) -> Position:
 
     ends_with_double = len(added) > 1 and added[-1].key == added[-2].key
     duplicates = duplicated_turns(call.snapshot) if new_calls > 1 or ends_with_double else 0
-    if duplicates:
-        new_turns = min(new_turns, 1)
+    has_copies = duplicates > 0 or (new_calls > 1 and _missed_no_call(call, before, profiles))
+    if has_copies:
+        new_turns = min(new_turns, int(call.prompt.newest_input() is not None))
         new_calls = 1
+    if diff.whole is not None and (diff.new_summary or call.summary_in_system_prompt or not diff.related):
+        new_turns = _turns_after_a_summary(call, before, new_turns)
 
     position = Position(
         turn=None if before.turn is None else before.turn - diff.turns_undone + new_turns,
@@ -213,16 +217,63 @@ def _next_call(call: ComparedCall, before: LastCall) -> Position:
         follows_a_gap=new_turns > 1 and new_calls > 1,
         duplicated_turns=duplicates,
     )
-    if not diff.whole or duplicates:
+    if not diff.whole or has_copies:
         return position
     if _missed_unknown_turns(call, before):
         return Position(None, None, new_turns, follows_a_gap=True)
     visible = count_runs(USER, diff.whole) - diff.ends_with_note
-    if position.turn is not None and visible >= position.turn:
-        position.basis = "visible" if visible > position.turn else None
+    if position.turn is None or visible < position.turn:
+        return position
+    if visible > position.turn:
+        position.duplicated_turns = duplicated_turns(call.snapshot)
+        if position.duplicated_turns or (
+            before.turn_basis == "followed" and diff.related and not diff.restored
+        ):
+            return position
+        position.basis = "visible"
         position.turn = visible
-        position.all_turns_visible = True
+    position.all_turns_visible = True
     return position
+
+
+def _missed_no_call(call: ComparedCall, before: LastCall, profiles: Profiles) -> bool:
+    """Each added reply is the one to the last call, or a copy of one that an earlier prompt had."""
+    if not call.diff.holds_reply:
+        return False
+    known = {message.key for message in before.snapshot.messages()}
+    added = dialogue_of(added_messages(call))
+    replies = [message for message in added if message.kind == REPLY]
+    known.update(before.reply.keys, [replies[0].key])
+    if any(reply.key not in known for reply in replies):
+        return False
+    # A user may also have said "thanks" once more, to another worker.
+    pairs = [pair for pair in pairwise(added[1:]) if pair[1].kind == REPLY]
+    is_stock = all(message.counts.tokens <= _STOCK_TOKENS for pair in pairs for message in pair)
+    return not (is_stock and (call.diff.whole is None or profiles.misses_calls))
+
+
+def _turns_after_a_summary(call: ComparedCall, before: LastCall, new_turns: int) -> int:
+    """A summary can take the new question with it, and an app can ask the old one again after it."""
+    diff = call.diff
+    has_summary = diff.new_summary or call.summary_in_system_prompt
+    is_mid_turn = before.reply.calls_tools
+    if not dialogue_of(diff.whole or ()):
+        return int(has_summary and bool(before.reply.keys) and not is_mid_turn)
+    if new_turns != 1 or diff.turns_undone:
+        return new_turns
+    earlier = dialogue_of(before.snapshot.messages())
+    asked = [message.key for message in earlier if message.kind == USER][-1:]
+    is_asked_again = asked == [message.key for message in diff.added if message.kind == USER][-1:]
+    if not is_mid_turn:
+        return int(not (is_asked_again and has_summary and before.question and not diff.holds_reply))
+    if any(first.kind == RESULT and second.kind == USER for first, second in pairwise(earlier)):
+        return int(not (is_asked_again and before.question))  # this app's turns can end with a tool call
+    waits_for_a_result = (
+        has_summary
+        and before.snapshot.counts.tool_result > 0
+        and count_runs(REPLY, diff.added) <= diff.holds_reply
+    )
+    return int(not (is_asked_again or waits_for_a_result))
 
 
 def _opens_with_an_answered_summary(added: Messages, before: LastCall) -> bool:

@@ -41,6 +41,7 @@ class ParsedMessage(Struct, gc=False):
     key: int = 0  # a hash of what was said; it stays the same when the app masks or wraps the message
     sections: tuple[Section, ...] = ()
     result_chars: int = 0  # at the start of a user message: a tool's result, written as text
+    shape: int = 0  # of a user message that is the app's own if this shape comes again; 0 for any other
 
 
 def parse(message: Message, splitter: Splitter) -> ParsedMessage:
@@ -70,7 +71,12 @@ def with_text_result(parsed: ParsedMessage, reply: Message) -> ParsedMessage:
         return parsed
     if length < len(text):
         return ParsedMessage(parsed.message, USER, parsed.key, result_chars=length)
-    return ParsedMessage(parsed.message, RESULT, value_hash((RESULT, reply_key(reply))), result_chars=length)
+    return as_result(parsed.message, reply_key(reply))
+
+
+def as_result(message: Message, previous_key: int) -> ParsedMessage:
+    """Its key comes from the message before it, so that it stays the same when the app masks the result."""
+    return ParsedMessage(message, RESULT, value_hash((RESULT, previous_key)), result_chars=len(message.text))
 
 
 def reply_key(message: Message) -> int:

@@ -66,13 +66,20 @@ class Observer:
         self._shows_all_tool_names = shows_all_tool_names
 
     def observe(
-        self, request: Request, reply: Reply, scope: Scope, model: str, started_ns: int, duration_ns: int
+        self,
+        request: Request,
+        reply: Reply,
+        scope: Scope,
+        model: str,
+        started_ns: int,
+        duration_ns: int,
+        app_texts: Mapping[int, bool],
     ) -> Observation:
         """`model` is the model's real name, which the request may not have."""
         counter = counter_for(model, request.api, self._tokenizer)
         tools = self._tools_of(request, counter) if request.tools else _NO_TOOLS
         tool_names = ToolNames(tools.name_hashes, self._shows_all_tool_names)
-        prompt = Prompt(request, counter, self._splitter, tool_names)
+        prompt = Prompt(request, counter, self._splitter, tool_names, app_texts)
         return Observation(
             prompt=prompt,
             reply=reply,

@@ -1,11 +1,13 @@
 """All that one call sends. A message is parsed only when something asks for it."""
 
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterator, Mapping
 
 from xxhash import xxh3_64
 
 from histwatch._hashing import CANNOT_PACK, fingerprint, pack, value_hash
 from histwatch._model import Message, Request
+from histwatch._prompt import text_tools
 from histwatch._prompt.message import (
     CONTEXT,
     DIALOGUE,
@@ -13,6 +15,7 @@ from histwatch._prompt.message import (
     RESULT,
     USER,
     ParsedMessage,
+    as_result,
     is_call_id,
     parse,
     with_text_result,
@@ -23,6 +26,9 @@ from histwatch._tokens.counter import Counter
 
 MAX_EXAMPLE_MESSAGES = 16
 _MAX_CALL_DISTANCE = 64  # messages searched, before a tool result, for its call
+_MAX_RESULTS = 16  # in a row, each in a user message of its own
+_MAX_NOTE_CHARS = 2_000
+_SENTENCE = re.compile(r"(?:[^\W\d_]+,? ){4}|[^\x00-\u0dff]{8}")  # more than the "yes" that people repeat
 
 
 class Prompt:
@@ -34,6 +40,7 @@ class Prompt:
         "_packed",
         "_packed_hash",
         "_parsed",
+        "app_texts",
         "counter",
         "examples_length",
         "items",
@@ -45,8 +52,16 @@ class Prompt:
         "tool_names",
     )
 
-    def __init__(self, request: Request, counter: Counter, splitter: Splitter, tool_names: ToolNames) -> None:
+    def __init__(
+        self,
+        request: Request,
+        counter: Counter,
+        splitter: Splitter,
+        tool_names: ToolNames,
+        app_texts: Mapping[int, bool],
+    ) -> None:
         self.request = request
+        self.app_texts = app_texts  # as in Profiles
         self.counter = counter
         self.splitter = splitter
         self.tool_names = tool_names
@@ -115,10 +130,69 @@ class Prompt:
             previous = self.message(position - 1)
             if previous.role == "assistant":
                 parsed = with_text_result(parsed, previous)
+                if not parsed.result_chars and text_tools.ends_with_data(previous.text):
+                    parsed = self._answer_to_data(parsed, position)
+            else:
+                parsed = self._beside_a_result(parsed, position)
         elif parsed.kind == RESULT and not all(is_call_id(r.call_id) for r in parsed.message.tool_results):
             parsed.key = value_hash((parsed.key, self._place_of_result(position)))
         self._parsed[position] = parsed
         return parsed
+
+    def _answer_to_data(self, parsed: ParsedMessage, position: int) -> ParsedMessage:
+        """A user message after a reply that ends with data. It is a tool's result, or a person's answer."""
+        text = parsed.message.text
+        wrapper = text_tools.wrapper_of(text)
+        language = text_tools.code_language(self.message(position - 1).text)
+        if not wrapper or language in self.app_texts or wrapper == self._wrapper_of_people(position):
+            return parsed
+        if text_tools.is_data(text):
+            return as_result(parsed.message, self.at(position - 1).key)
+        parsed.shape = wrapper
+        if wrapper in self.app_texts:
+            parsed.kind = RESULT
+            parsed.result_chars = len(text)
+        return parsed
+
+    def _wrapper_of_people(self, position: int) -> int:
+        """That of the nearest earlier user message that answers no data."""
+        for earlier in reversed(range(position - 1)):
+            if self.message(earlier).role != "user":
+                continue
+            if earlier == 0 or not self._may_be_a_result(earlier):
+                return text_tools.wrapper_of(self.message(earlier).text)
+        return 0
+
+    def _may_be_a_result(self, position: int) -> bool:
+        before = self._before_user_messages(position)
+        return before.role == "assistant" and text_tools.ends_with_data(before.text)
+
+    def _before_user_messages(self, position: int) -> Message:
+        earlier = position - 1
+        while earlier > max(position - _MAX_RESULTS, 0) and self.message(earlier).role == "user":
+            earlier -= 1
+        return self.message(earlier)
+
+    def _beside_a_result(self, parsed: ParsedMessage, position: int) -> ParsedMessage:
+        """A user message after a tool's result may be one more result, or a note such as a heartbeat."""
+        if self._before_user_messages(position).role not in ("tool", "assistant"):
+            return parsed
+        previous = self.at(position - 1)
+        if previous.kind != RESULT:
+            return parsed
+        text = parsed.message.text
+        wrapper = text_tools.wrapper_of(text) if previous.result_chars else 0
+        if wrapper and wrapper == text_tools.wrapper_of(previous.message.text):
+            return as_result(parsed.message, previous.key)
+        if len(text) <= _MAX_NOTE_CHARS and _SENTENCE.search(text):
+            parsed.shape = text_tools.shape_of(text)
+            if parsed.shape in self.app_texts:
+                parsed.kind = RESULT
+        return parsed
+
+    def read_shapes_again(self) -> None:
+        """A shape has just proved to be the app's."""
+        self._parsed = {at: parsed for at, parsed in self._parsed.items() if not parsed.shape}
 
     def _place_of_result(self, position: int) -> tuple[int, int]:
         """The key of the reply that a tool result answers, and how far after that reply it stands."""

@@ -1,8 +1,23 @@
-"""Tool calls and their results, where an app writes them as plain text."""
+"""Tool calls and their results, where an app writes them as plain text.
+
+assistant: {"look": "shelf 4"}      it ends with data, so a program may answer it
+user:      {"pots": 3}              data too, so it is a result
+user:      Shelf says: 3 pots       a result, once this wrapper has answered data twice
+user:      And the next shelf?      a person
+"""
 
 import re
 
+from histwatch._hashing import text_hash
+
 _CALL_CHARS = 4_000  # a call is at the end of a reply
+_WRAPPER_CHARS = 10  # a tool's name may come after these
+_FENCE = "```"
+
+_DATA_ENDING = re.compile(r"(?:\}[\s\]]*|</[\w:-]+>|/>|```|\w[(\[][^\n]*[)\]])\Z")
+_DATA_OPENING = re.compile(r"""\{\s*["']|\[|<[\w:-]+[ >]|```""")
+_LABEL = re.compile(r"[^\n?？。，,]{2,80}?(?:[:：]|\n)|[^\w\s]{2}")
+_NUMBERS = re.compile(r"\d+")
 
 _JSON_NAME = re.compile(r"""["'](?:name|tool|tool_name|function|action)["']\s*:""")
 _JSON_ARGUMENTS = re.compile(r"""["'](?:arguments|args|parameters|params|(?:action_|tool_)?input)["']\s*:""")
@@ -11,20 +26,12 @@ _REACT = re.compile(r"^Action ?:.*\n+Action Input ?:", re.MULTILINE)
 _ONLY_A_CALL = re.compile(r"(?:```tool_code\s|\[TOOL_CALLS\]|\[\w+\(\w+=)")  # Gemma, Mistral and Llama
 _FINAL_ANSWER = re.compile(r"final[_ ]answer", re.IGNORECASE)
 
-# Qwen-Agent, Hermes, ReAct agents, smolagents, mini-swe-agent and Cline.
+# A call in plain words does not show that an answer is due. Then only these labels tell a result.
 _RESULT_OPENING = re.compile(
-    r"(?:<(?:tool_response|tool_result|tool_output|function_results|observation|returncode)\b"
-    r"|(?:Call id: \S+\n)?Observation ?\d* ?:|观察(?:结果)?[:：]|\[[^\n]{1,200}\] Result:|exitcode: \d"
+    r"<tool_res|(?:Call id: \S+\n)?Observation ?\d* ?:|观察(?:结果)?[:：]"
     r"|(?i:\W{,3}(?:tool|function)[ _](?:call[ _])?(?:result|output|response)s?[]:>])"
-    r"|\W?(?:工具|函数)(?:调用|执行|返回)*(?:结果|返回|输出)[]】:：])"
+    r"|\W?(?:工具|函数)(?:调用|执行|返回)*(?:结果|返回|输出)[]】:：]"
 )
-# People write such labels too, so these count only after a reply that ends with code or data.
-_RESULT_LABEL = re.compile(
-    r"(?:(?:(?:command|tool|function|code|execution|api|search) (?:\S+ )?)?(?:results?|output|returned)"
-    r"(?: (?:of|from|for) \S+)?:|✿RESULT✿|(?:执行|运行|查询|搜索)结果[:：])",
-    re.IGNORECASE,
-)
-_CODE_ENDINGS = ("}", "]", ">", "```")
 _NEXT_INPUT = "\nNew task:\n"  # smolagents sends the last result and the next input as one message
 
 
@@ -35,7 +42,7 @@ def is_tool_call(reply: str) -> bool:
     if _ONLY_A_CALL.match(text):
         return True
     # Code in a fence after other words is more likely an example for a person.
-    is_only_a_fence = text.startswith("```") and text.endswith("```")
+    is_only_a_fence = text.startswith(_FENCE) and text.endswith(_FENCE)
     if not (text.endswith(("}", "]", ">")) or is_only_a_fence) or _FINAL_ANSWER.search(text):
         return False
     if _CLOSING_TAG.search(text):
@@ -43,14 +50,49 @@ def is_tool_call(reply: str) -> bool:
     return bool(_JSON_NAME.search(text) and _JSON_ARGUMENTS.search(text))
 
 
-def _is_output_of_code(text: str, reply: str) -> bool:
-    return reply.rstrip().endswith(_CODE_ENDINGS) and _RESULT_LABEL.match(text) is not None
-
-
 def result_length(text: str, reply: str) -> int:
     """How many characters at the start of a user message are a tool's answer to the reply before it."""
     opening = text.lstrip()
-    if not (_RESULT_OPENING.match(opening) or is_tool_call(reply) or _is_output_of_code(opening, reply)):
+    if not (_RESULT_OPENING.match(opening) or is_tool_call(reply)):
         return 0
     next_input = text.rfind(_NEXT_INPUT)
     return next_input if next_input > 0 else len(text)
+
+
+def ends_with_data(reply: str) -> bool:
+    """JSON, tags, code or `name(arguments)`, with any keys."""
+    end = reply[-_CALL_CHARS:].rstrip()
+    return end.endswith(("}", "]", ">", ")", "`")) and bool(_DATA_ENDING.search(end.rpartition("\n")[2]))
+
+
+def code_language(reply: str) -> int:
+    """A hash of the language of the code with which a reply ends. 0 if it ends with none."""
+    pieces = reply.rstrip().rsplit(_FENCE, 2)
+    if len(pieces) < 3 or pieces[2]:
+        return 0
+    language = pieces[1].partition("\n")[0]
+    return 0 if language == "json" else text_hash(_FENCE + language)
+
+
+def is_data(text: str) -> bool:
+    return _DATA_OPENING.match(text.lstrip()) is not None
+
+
+def wrapper_of(text: str) -> int:
+    """A hash of the label or the data with which a text opens. 0 if it opens as a sentence does."""
+    text = text.lstrip()
+    if text.startswith("["):
+        return text_hash("[")  # a speaker's name or a time may follow
+    label = _LABEL.match(text)
+    if not (label or is_data(text)):
+        return 0
+    return shape_of((label[0] if label else text)[:_WRAPPER_CHARS].partition(">")[0])
+
+
+def shape_of(text: str) -> int:
+    """A hash that stays the same when only a time or a number changes."""
+    return text_hash(without_numbers(text))
+
+
+def without_numbers(text: str) -> str:
+    return _NUMBERS.sub("", text)

@@ -70,6 +70,19 @@ class Links(Value):
     stored_replies: tuple[StoredReply, ...] = ()
 
 
+class DoubtedInput(Value):
+    """A user message that was counted as a turn, and may yet prove to be the app's own."""
+
+    shape: int
+    key: int
+    after: int  # the key of the message before it
+
+
+class Inputs(Value):
+    opening: int = 0  # a hash of how this turn's input begins
+    doubted: tuple[DoubtedInput, ...] = ()  # the last few
+
+
 class SystemSnapshot(Value):
     """A conversation's system prompt, and what its versions so far have shown."""
 
@@ -91,6 +104,7 @@ class LastCall(Value):
     caller: str
     agent: str | None
     had_tools: bool
+    forced_tool: bool
     reply: ReplySnapshot
 
     # _follow
@@ -98,6 +112,7 @@ class LastCall(Value):
     turn_basis: TurnBasis | None
     index: int | None  # among the conversation's main calls, from 1
     question: int  # the last phrase of this turn's input; 0 if it has none
+    inputs: Inputs
     examples_length: int
     has_history: bool  # its prompt had an earlier turn, or the provider held one
     system: SystemSnapshot
