@@ -29,10 +29,15 @@ with atheris.instrument_imports(include=["histwatch"]):
 
     sources.find_all()  # imports them here, so that the fuzzer sees their branches
 
-FIXTURES = Path(__file__).parents[1] / "tests" / "fixtures"
+TESTS = Path(__file__).parents[1] / "tests"
+sys.path.append(str(TESTS))
+from support import exports  # noqa: E402
+
 SEEDS = [
-    [json.loads(line) for line in path.read_text().splitlines()] for path in sorted(FIXTURES.glob("*.jsonl"))
+    [json.loads(line) for line in path.read_text().splitlines()]
+    for path in sorted(TESTS.glob("fixtures/*.jsonl"))
 ]
+SEEDS += [json.loads(json.dumps([make()])) for make in exports.EACH_KIND]
 ODD_VALUES = [
     None,
     True,

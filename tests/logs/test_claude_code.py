@@ -178,3 +178,53 @@ def test_a_compaction_in_the_middle_of_a_turn_does_not_start_a_new_conversation(
     (chat,) = read(tmp_path, session.turns(26_000).lines).values()
     assert (turns(chat), chat.compactions) == ([1, 2, 3, 3, 3, 4], 1)
     assert sizes(chat)[3:] == [25_000, 25_500, 26_000]
+
+
+READ = {"name": "Read", "description": "Reads a file. " * 99, "input_schema": {"type": "object"}}
+
+
+@pytest.mark.parametrize("schema", [READ, READ["input_schema"]])
+def test_snapshots_give_the_system_prompt_and_the_tools_also_of_the_call_before_them(tmp_path, schema):
+    session = Session()
+    session.add("attachment", attachment={"type": "prompt_snapshot", "systemPrompt": ["Be careful. " * 99]})
+    session.turns(2000)
+    tool = {"name": "Read", "description": READ["description"], "schema": schema}
+    session.add("attachment", attachment={"type": "prompt_snapshot", "tools": [tool]})
+    first, second = read(tmp_path, session.turns(2030).lines)["s"].calls
+    assert min(first.parts.system, first.parts.tool_schemas) > 250
+    assert second.parts.tool_schemas == pytest.approx(first.parts.tool_schemas, rel=0.05)
+
+
+def printed(*endings):
+    """A turn of two calls as `stream-json` prints it. Each ending follows one of them."""
+    session = Session()
+    session.user("Read the file.")
+    session.reply(20_000, "a", output=1)
+    session.result("a")
+    session.reply(20_100, output=1)
+    lines = [{"type": line["type"], "message": line["message"]} for line in session.lines]
+    lines = [*lines[:2], endings[0], *lines[2:], endings[1]]
+    return [line | {"session_id": "s", "parent_tool_use_id": None} for line in lines if line]
+
+
+def outputs(tmp_path, lines):
+    return [call.output_tokens for call in read(tmp_path, lines)["s"].calls]
+
+
+def test_in_a_stream_the_calls_of_a_turn_share_the_output_of_its_result(tmp_path):
+    result = {"type": "result", "usage": {"input_tokens": 40_100, "output_tokens": 500}}
+    first, second = outputs(tmp_path, printed(None, result))
+    assert (first + second, 100 < first < second) == (500, True)
+
+
+def test_in_a_stream_with_partial_messages_each_call_has_its_own_output(tmp_path):
+    events = [{"type": "message_delta", "usage": {"output_tokens": count}} for count in (400, 30)]
+    assert outputs(tmp_path, printed(*({"type": "stream_event", "event": one} for one in events))) == [
+        400,
+        30,
+    ]
+
+
+def test_without_a_result_for_just_these_calls_their_text_is_counted(tmp_path):
+    result = {"type": "result", "usage": {"input_tokens": 90_000, "output_tokens": 500}}
+    assert all(1 < count < 20 for count in outputs(tmp_path, printed(None, result)))

@@ -431,3 +431,47 @@ def test_strands_tool_results_are_read_as_results_of_their_tool(tmp_path):
     conversations(path, on_request=lambda _, sent: requests.append(sent))
     _, asked, got = map(requests[0].parse, requests[0].items)
     assert (asked.tool_calls[0].name, got.tool_results[0].text) == ("timetable", "At noon.")
+
+
+def text_only(turn):
+    return {key: value for key, value in openinference(turn).items() if "token_count" not in key}
+
+
+TWO_REPORTS = {
+    "no totals": (text_only, text_only),
+    "totals in only one": (text_only, genai),
+    "text in one and totals in the other": (text_only, lambda turn: usage(total(turn))),
+    "totals that differ": (openinference, lambda turn: genai(turn) | usage(total(turn) + 5)),
+}
+
+
+@pytest.mark.parametrize("ends_later", [False, True])
+@pytest.mark.parametrize("kind", TWO_REPORTS)
+def test_spans_that_report_one_call_side_by_side_count_once(tmp_path, kind, ends_later):
+    framework, client = TWO_REPORTS[kind]
+    spans = []
+    for turn in (1, 2, 3):
+        spans += [
+            span(f"a{turn}", framework(turn), at=turn),
+            span(f"b{turn}", client(turn), at=turn + 0.01, takes=0.5 if ends_later else 0.48, scope="two"),
+        ]
+    assert [turns(chat) for chat in read(tmp_path, spans).values()] == [[1, 2, 3]]
+
+
+def test_printed_spans_have_no_scope_so_their_names_tell_the_instrumentors_apart(tmp_path):
+    spans = [console(span(name, text_only(1))) | {"name": name} for name in ("ChatOpenAI", "ChatCompletion")]
+    assert [len(chat.calls) for chat in read(tmp_path, spans, dict).values()] == [1]
+
+
+OTHER_CALLS = {
+    "the same call again": [span("c", text_only(1), scope="two"), span("d", text_only(1), scope="two")],
+    "another model": [span("c", text_only(1) | {"llm.model_name": "gpt-4o-mini"}, scope="two")],
+    "other words": [span("c", text_only(2), scope="two")],
+    "a later time": [span("c", text_only(1), scope="two", at=0.45)],
+}
+
+
+@pytest.mark.parametrize("kind", OTHER_CALLS)
+def test_calls_that_only_run_at_the_same_time_both_count(tmp_path, kind):
+    found = read(tmp_path, [span("a", text_only(1)), *OTHER_CALLS[kind]])
+    assert sum(len(chat.calls) + len(chat.side_calls) for chat in found.values()) == 2

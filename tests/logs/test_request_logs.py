@@ -151,3 +151,36 @@ def test_in_a_proxys_log_claude_codes_summary_does_not_start_a_new_chat(tmp_path
     log = [{"session_id": "s", "request": {"model": "gpt-4o", "messages": one}} for one in sent]
     (chat,) = conversations(write(tmp_path / "log", log)).values()
     assert (turns(chat), chat.compactions) == ([1, 2, 3, 3], 1)
+
+
+TOO_LONG = "This model's maximum context length is 50 tokens. However, your messages resulted in 70 tokens."
+SENT = {"model": "gpt-4o", "messages": request(2)}
+LITELLM_ERROR = {"error_code": "400", "error_message": f"litellm.ContextWindowExceededError: {TOO_LONG}"}
+REFUSALS = {
+    "LiteLLM's callbacks": {**SENT, "response": {}, "status": "failure", "error_information": LITELLM_ERROR},
+    "LiteLLM's spend logs": {
+        "proxy_server_request": json.dumps(SENT),
+        "messages": {},
+        "metadata": json.dumps({"error_information": LITELLM_ERROR}),
+    },
+    "only words": {**SENT, "response": None, "error_str": TOO_LONG},
+    "an error beside the request": {"request": SENT, "error": {"message": TOO_LONG}},
+    "a response as text": {"request": SENT, "response": TOO_LONG, "statusCode": "400"},
+    "a status, and the words elsewhere": {"request": SENT, "response": {"status": 400}, "error": TOO_LONG},
+    "no status": {"request_body": SENT, "response_body": {"error": {"message": TOO_LONG}}},
+    "in a stream": {"request": SENT, "response": f"data: {json.dumps({'error': {'message': TOO_LONG}})}\n\n"},
+}
+
+
+@pytest.mark.parametrize("form", REFUSALS)
+def test_a_call_that_a_gateway_logs_as_refused_is_a_refusal(tmp_path, form):
+    answered = {"request": {"model": "gpt-4o", "messages": request(1)}, "response": completion(1)}
+    (chat,) = conversations(write(tmp_path / "log", [answered, REFUSALS[form]])).values()
+    assert (turns(chat), chat.refused, chat.last.window_limit) == ([1, 2], True, 50)
+
+
+def test_a_rate_limit_is_no_refusal_and_a_transcript_that_failed_is_no_request(tmp_path):
+    limited = {"request": SENT, "status": 429, "error": "Too many tokens, limit 50"}
+    assert not conversations(write(tmp_path / "log", [limited]))["chat-1"].refused
+    failed = {"model": "gpt-4o", "messages": transcript(3), "status": "failed", "error": "time-out"}
+    assert turns(conversations(write(tmp_path / "log", [failed]))["chat-1"]) == [1, 2, 3]

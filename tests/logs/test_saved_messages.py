@@ -147,9 +147,9 @@ def test_a_broken_log_in_a_folder_is_an_error(tmp_path):
 
 
 def test_the_limit_on_a_line_applies_after_unpacking(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MAX_CHARACTERS", 1000)
+    monkeypatch.setattr(files, "MAX_CHARACTERS", 2_000_000)
     (tmp_path / "log").write_bytes(
-        gzip.compress(json.dumps([{"role": "user", "content": "a" * 2000}]).encode())
+        gzip.compress(json.dumps([{"role": "user", "content": "a" * 5_000_000}]).encode())
     )
     with pytest.raises(ValueError, match="line 1 is longer than"):
         conversations(tmp_path / "log")

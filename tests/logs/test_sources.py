@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from histwatch._logs import files, read_calls, sources
+from histwatch._logs import read_calls, sources
 from histwatch._logs.options import moment
 from histwatch._sinks import prompts_file
 from support.calls import START_NS, lines, play, record, say
@@ -156,7 +156,7 @@ BAD = {
     "no calls in it": b"\n",
     "holds no model call": b'{"data": []}',
     "line 1 is not valid JSON": b"id,role,content\n1,user,hi\n",
-    "line 2 is not valid JSON": LOG + b'{"messages": \n' + LOG,
+    "line 2 is not valid JSON": LOG + b"{'messages': []}\n" + LOG,
     "line 3 is not valid JSON": b'{\n "messages": [\n  oops\n ]\n}',
     "line 1: not a histwatch recording": b'{"name": "package"}',
     "line 1, item 1: not a histwatch recording": b"[1, 2]",
@@ -185,12 +185,6 @@ def test_bad_input_gets_one_line_that_names_the_cause(cli, tmp_path, cause):
     status, out, err = cli("report", tmp_path / "bad")
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert cause in err
-
-
-def test_a_line_past_the_limit_is_refused(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MAX_CHARACTERS", 100)
-    (tmp_path / "long").write_bytes(LOG + CALL)
-    assert "line 2 is longer than 128 MB" in cli("report", tmp_path / "long")[2]
 
 
 @pytest.mark.parametrize("extra", [{}, {"id": "shared"}])

@@ -47,6 +47,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, OSError) as error:
         print(f"histwatch: {_one_line(error)}", file=sys.stderr)
         return _BAD_INPUT
+    except MemoryError:
+        print("histwatch: there is not enough memory for this input; give fewer files", file=sys.stderr)
+        return _BAD_INPUT
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     return status

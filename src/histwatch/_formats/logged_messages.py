@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from histwatch._formats import langchain, usage
+from histwatch._formats.logged_call_ids import with_paired_ids
 from histwatch._formats.logged_values import decoded, first, with_counts
 from histwatch._formats.protocol import UnknownMessages
 from histwatch._formats.registry import all_formats, named, read_history
@@ -39,7 +40,7 @@ def request_in(
         body["messages"] = [item for item in items if not _is_tool_schema(item)]
         body["tools"] = body["tools"] or schemas
     try:
-        request = read_history(body)
+        request = with_paired_ids(read_history(body))
     except UnknownMessages:
         return None
     if not request.items:

@@ -7,13 +7,29 @@ from collections.abc import Mapping
 from datetime import datetime, timezone
 from typing import Any
 
-from histwatch._formats.values import count, fields, name
+from histwatch._formats.values import MAX_NAME, count, fields, json_text
 from histwatch._guard import ours
+from histwatch._hashing import text_hash
+from histwatch._printable import printable
 
 _MAX_DEPTH = 200
 BAD_BYTE = re.compile("[\udc80-\udcff]")
 NOT_UTF8 = "not UTF-8; save the file as UTF-8, or unpack it if it is compressed with anything but gzip"
 TOO_DEEP = f"nested more than {_MAX_DEPTH} deep, which is the limit"
+
+# Parsed JSON can be 35 times as large as its text. This leaves room for the analysis in 1 GB.
+_MAX_BYTES = 512 * 2**20
+_BYTES_OF = {"{": 200, "[": 90, ",": 90}  # in CPython: a dict, a list, and a short text with its place
+_COPIES = 4  # of the text, at the same time: as read, as parsed, and two while it is hashed and counted
+_ALWAYS_FITS = _MAX_BYTES // 256  # characters
+_ASTRAL = re.compile("[\U00010000-\U0010ffff]")  # such as an emoji
+_ESCAPED_ASTRAL = re.compile(r"\\u[dD][89abAB]")
+TOO_LARGE = f"too large: it would take more than {_MAX_BYTES // 2**20} MB of memory, which is the limit"
+
+SCRUBBED = "[Scrubbed due to"  # how Logfire's placeholder starts
+_PLACEHOLDER = re.compile(
+    rf"{re.escape(SCRUBBED)}.*|[\[<_]+(?:redacted|filtered|masked)[\]>_]+|\*{{3,}}", re.IGNORECASE
+)
 
 # A number of seconds, milliseconds or microseconds since the epoch is below this until the year 5138.
 _MAX_SECONDS = 10**11
@@ -64,7 +80,22 @@ def _counts(usage: Any) -> Any:
 
 
 def identifier(value: object) -> str | None:
-    return name(str(value)) if isinstance(value, str | int) else None
+    """An id that is safe to show. Ids that differ stay different, or two users would be taken for one."""
+    if isinstance(value, float) and value.is_integer():  # a table with gaps turns whole numbers into these
+        value = int(value)
+    text = json_text(value) if value or value == 0 else ""
+    if not text or _PLACEHOLDER.fullmatch(text):
+        return None
+    shown = printable(text[: MAX_NAME + 1])
+    if len(shown) <= MAX_NAME:
+        return shown
+    ending = f"...{text_hash(text):x}"
+    return shown[: MAX_NAME - len(ending)] + ending
+
+
+def first_identifier(holder: Mapping[str, Any], *keys: str) -> str | None:
+    """A tool may have hidden the id under one key and left it under another."""
+    return next(filter(None, (identifier(holder[key]) for key in keys if key in holder)), None)
 
 
 def time_ns(value: object) -> int:
@@ -93,10 +124,33 @@ def _for_python_3_10(time: str) -> str:
 
 
 def parse_json(text: str) -> Any:
+    if len(text) > _ALWAYS_FITS and not Footprint(text).fits:
+        raise ValueError(TOO_LARGE)
     try:
         return checked(json.loads(text), text)
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
+
+
+class Footprint:
+    """The most memory that some JSON can take. It is known without parsing, and grows piece by piece."""
+
+    def __init__(self, text: str = "") -> None:
+        self.characters = 0
+        self._width = 1  # bytes; one wide character widens a whole text
+        self._containers = 0  # bytes
+        self.add(text)
+
+    def add(self, text: str) -> None:
+        self.characters += len(text)
+        self._containers += sum(size * text.count(sign) for sign, size in _BYTES_OF.items())
+        if not text.isascii() or "\\u" in text:
+            is_astral = _ESCAPED_ASTRAL.search(text) or _ASTRAL.search(text)
+            self._width = max(self._width, 4 if is_astral else 2)
+
+    @property
+    def fits(self) -> bool:
+        return _COPIES * self._width * self.characters + self._containers <= _MAX_BYTES
 
 
 def checked(value: Any, text: str) -> Any:

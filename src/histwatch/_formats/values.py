@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from histwatch._guard import ours
+from histwatch._printable import printable
 
 UNKNOWN_MODEL = "unknown"
 MAX_NAME = 256  # characters; a Bedrock ARN, the longest real model name, takes about 120
@@ -49,7 +50,10 @@ def string(value: object) -> str:
 
 def name(value: object) -> str | None:
     """A name or id that is safe to keep and to export."""
-    if isinstance(value, str) and (short := value[:MAX_NAME]).isprintable():
+    if not isinstance(value, str):
+        return None
+    short = value[:MAX_NAME]
+    if short.isprintable() or printable(short) == short:  # the second allows a wide or no-break space
         return short or None
     return None
 

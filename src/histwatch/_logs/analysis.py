@@ -117,13 +117,14 @@ class Analysis:
                 record.conversation_id = names[record.conversation_id]
             if record.output_tokens is None and call.reply.messages:
                 record.output_tokens = record.counted_output_tokens
-            yield record, request
+            yield record, request if self._options.on_request else call.request  # the latter is kept anyway
 
     def _completed(self, request: Request, call: LoggedCall) -> Request:
         model = request.model
         if model == UNKNOWN_MODEL:
             model = call.model or call.reply.model or self._options.model or UNKNOWN_MODEL
-        return replace(request, model=model, provider=call.provider or request.provider)
+        items = request.items[: call.items_sent]
+        return replace(request, items=items, model=model, provider=call.provider or request.provider)
 
     def _handed_on(self, analysed: Sequence[tuple[CallRecord, Request]]) -> list[CallRecord]:
         if on_request := self._options.on_request:

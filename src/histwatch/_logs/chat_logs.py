@@ -11,7 +11,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from histwatch._formats import read_history, usage
-from histwatch._formats.logged_values import first, identifier, with_counts
+from histwatch._formats.logged_call_ids import with_paired_ids
+from histwatch._formats.logged_values import first_identifier, identifier, with_counts
 from histwatch._formats.values import UNKNOWN_MODEL, elements, fields, name
 from histwatch._logs.analysis import Analysis
 from histwatch._logs.continuations import Dialogue, Link, ReplyRun, links_between
@@ -40,6 +41,7 @@ class ChatLog:
     conversation: str | None = None  # an id that is surely the conversation's
     response: Reply | None = None  # logged beside the messages, which are then surely one request
     usage: Mapping[int, Reply] = field(default_factory=dict)  # by the position of a reply in the messages
+    times: Mapping[int, int] = field(default_factory=dict)  # when each reply began, by the same position
     started_ns: int = 0
     duration_ns: int = 0
 
@@ -68,7 +70,15 @@ class ChatLogs:
         request = read_history(body)
         if not request.items:
             raise ValueError('"messages" must be a list of at least one message')
-        return request
+        return with_paired_ids(request)
+
+    def of_transcript(self, log: ChatLog) -> list[CallRecord]:
+        """For a log that is surely a whole conversation, so that it need not wait for the others."""
+        dialogue = Dialogue(list(map(log.request.parse, log.request.items)), has_response=False)
+        if not dialogue.answers:
+            return []
+        name = log.conversation or self._analysis.new_name()
+        return self._analysis.of_transcript(_calls_in(log, name, dialogue.answers))
 
     def add(self, log: ChatLog) -> None:
         # A proxy logs each message again with every request. Keeping it once saves most of the memory.
@@ -166,16 +176,26 @@ def _calls_in(log: ChatLog, name: str | None, replies: Sequence[ReplyRun]) -> li
     calls = []
     for reply in replies:
         usage = log.usage.get(reply.start) or Reply()
-        request = replace(whole, items=whole.items[: reply.start], model=usage.model or whole.model)
+        request = replace(whole, model=usage.model or whole.model)
         model = None if request.model == UNKNOWN_MODEL else request.model
-        answer = replace(usage, messages=reply.messages)
-        calls.append(LoggedCall(request, answer, model, conversation=name, side=False))
+        answer = usage if usage.error else replace(usage, messages=reply.messages)
+        calls.append(
+            LoggedCall(
+                request,
+                answer,
+                model,
+                conversation=name,
+                started_ns=log.times.get(reply.start, 0),
+                side=False,
+                items_sent=reply.start,
+            )
+        )
     return calls
 
 
 def conversation_in(holder: Mapping[str, Any]) -> str | None:
-    own = first(holder, *_CONVERSATION_KEYS)
-    return identifier(first(fields(holder.get("metadata")), *_CONVERSATION_KEYS) if own is None else own)
+    own = first_identifier(holder, *_CONVERSATION_KEYS)
+    return own or first_identifier(fields(holder.get("metadata")), *_CONVERSATION_KEYS)
 
 
 def reply_in(holder: Mapping[str, Any]) -> Reply:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from histwatch._formats import logged_messages
-from histwatch._formats.logged_values import decoded, first, identifier, tokens
+from histwatch._formats.logged_values import decoded, first, first_identifier, tokens
 from histwatch._formats.values import elements, fields, json_text, name, string
 from histwatch._logs.logged import LoggedCall, with_usage
 from histwatch._model import Reply, Request
@@ -68,11 +68,11 @@ def call_in(attributes: Mapping[str, Any], events: Sequence[Mapping[str, Any]]) 
 
 
 def conversation_in(attributes: Mapping[str, Any]) -> str | None:
-    return identifier(first(attributes, *_CONVERSATION_KEYS))
+    return first_identifier(attributes, *_CONVERSATION_KEYS)
 
 
 def agent_in(attributes: Mapping[str, Any]) -> str | None:
-    return identifier(first(attributes, "gen_ai.agent.name", "agent.name"))
+    return first_identifier(attributes, "gen_ai.agent.name", "agent.name")
 
 
 def is_tool(attributes: Mapping[str, Any]) -> bool:

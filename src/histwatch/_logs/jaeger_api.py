@@ -11,7 +11,7 @@ from urllib.error import HTTPError
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 from urllib.request import Request, urlopen
 
-from histwatch._formats.logged_values import parse_json
+from histwatch._formats.logged_values import TOO_LARGE, Footprint, parse_json
 from histwatch._formats.values import elements, fields
 from histwatch._logs import conventions, files
 from histwatch._logs.options import Filters, Warn, without_repeats
@@ -176,6 +176,8 @@ class _Server:
             raise ValueError(f"cannot reach Jaeger ({getattr(error, 'reason', error)})") from None
         if len(body) > files.MAX_CHARACTERS:
             raise ValueError(f"Jaeger's answer is {files.TOO_LONG}; lower --max-traces")
+        if not Footprint(body.decode(errors="replace")).fits:
+            raise ValueError(f"Jaeger's answer is {TOO_LARGE}; lower --max-traces")
         return body
 
 

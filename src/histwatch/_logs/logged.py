@@ -19,6 +19,14 @@ class LoggedCall:
     agent: str | None = None
     side: bool | None = None  # None leaves it to the text
     trace: str | None = None  # joins calls that have neither text nor a conversation
+    # If set, the request has the whole transcript, and only so many of its items were sent. A list of
+    # its own for each call would take memory by the square of the transcript's length.
+    items_sent: int | None = None
+
+
+def as_summary(text: str) -> str:
+    """Without the tag, the call after a compaction would look like the start of a new chat."""
+    return f"<conversation_summary>\n{text}\n</conversation_summary>"
 
 
 def with_usage(

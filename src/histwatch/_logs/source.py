@@ -17,14 +17,13 @@ class Reading:
     def __init__(self, options: Options) -> None:
         self.analysis = Analysis(options)
         self.chat_logs = ChatLogs(self.analysis, options)
-        self.spans = Spans(options.filters.service)
-        self.traces = Traces()  # of tools that keep traces in a form of their own
+        self.traces = Traces()  # of spans, and of tools that keep traces in a form of their own
+        self.spans = Spans(options.filters.service, self.traces)
 
     def finish(self, warn: Warn) -> Iterator[CallRecord]:
         """The calls that had to wait until all files were read."""
         yield from self.chat_logs.calls(warn)
-        traced = [*self.spans.other_calls(warn), *(call for _, call in self.traces.calls())]
-        yield from self.analysis.of_traced(traced, warn)
+        yield from self.analysis.of_traced(self.spans.other_calls(warn), warn)
 
 
 class Source(ABC):

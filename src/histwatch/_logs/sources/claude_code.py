@@ -1,6 +1,6 @@
 """A session of Claude Code or the Claude Agent SDK: its transcript, or what `stream-json` printed.
 
-Each block of a reply has a line of its own. The system prompt and the tools are not in the file.
+Each block of a reply has a line of its own. Only newer releases log the system prompt and the tools.
 """
 
 from collections import Counter
@@ -12,10 +12,10 @@ from typing import Any
 from msgspec import structs
 
 from histwatch._formats import endings, named
-from histwatch._formats.logged_values import first, identifier, time_ns, with_counts
-from histwatch._formats.values import elements, fields, string
+from histwatch._formats.logged_values import first, identifier, time_ns, tokens, with_counts
+from histwatch._formats.values import elements, fields, json_text, string
 from histwatch._hashing import fingerprint
-from histwatch._logs.logged import LoggedCall
+from histwatch._logs.logged import LoggedCall, as_summary
 from histwatch._logs.options import Warn
 from histwatch._logs.source import Reading, Source
 from histwatch._model import Reply
@@ -25,6 +25,8 @@ _FORMAT = named("messages")
 _NO_MODEL = "<synthetic>"  # Claude Code wrote this reply itself, as for an error
 # Claude Code empties old tool results without a line in the file. A fall to this share shows it.
 _CLEARED_SHARE = 0.9
+_MAX_CHARACTERS_A_TOKEN = 20  # about five times the usual; an output count below that is a placeholder
+_CACHE_BOUNDARY = "__SYSTEM_PROMPT_DYNAMIC_BOUNDARY__"  # marks a place in the system prompt, and is not sent
 
 
 class _Blocks(list[Any]):
@@ -39,7 +41,7 @@ class _Blocks(list[Any]):
         return fingerprint(list(self))
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Call:
     session: str
     history: list[dict[str, Any]]  # the reply is the item after those that were sent
@@ -47,6 +49,9 @@ class _Call:
     message: Mapping[str, Any]  # of its latest line, which has the final usage
     started_ns: int
     ended_ns: int = 0
+    is_printed: bool = False  # by `stream-json`, not saved in a session's file
+    output_tokens: int | None = None  # from a later line of a stream
+    preamble: Mapping[str, Any] = field(default_factory=dict)
     refusal: Reply | None = None  # the history then has no reply to this call
 
 
@@ -58,6 +63,8 @@ class _Agent:
     history: list[dict[str, Any]] = field(default_factory=list)
     calls: dict[str, _Call] = field(default_factory=dict)  # by the reply's id
     latest_ns: int = 0
+    preamble: Mapping[str, Any] = field(default_factory=dict)  # "system" and "tools", as far as known
+    since_result: list[_Call] = field(default_factory=list)  # the calls that the next result line sums up
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,6 +151,74 @@ def _agent_of(
 
 
 def _take(line: Mapping[str, Any], agent: _Agent, parent: _Place | None) -> None:
+    if fields(line.get("attachment")).get("type") == "prompt_snapshot":
+        _take_snapshot(line["attachment"], agent)
+    elif line["type"] == "result":
+        _take_result(line, agent)
+    elif line["type"] == "stream_event":
+        _take_event(fields(line.get("event")), agent)
+    else:
+        _take_message(line, agent, parent)
+
+
+def _take_snapshot(snapshot: Mapping[str, Any], agent: _Agent) -> None:
+    """What it leaves out is unchanged. The first one can come after the calls that sent it."""
+    sections = map(string, elements(snapshot.get("systemPrompt")))
+    system = "\n\n".join(section for section in sections if section != _CACHE_BOUNDARY)
+    declared = [_declared(fields(tool)) for tool in elements(snapshot.get("tools"))]
+    tools = [tool for tool in declared if not tool.get("defer_loading")]
+    known = {key: value for key, value in (("system", system), ("tools", tools)) if value}
+    agent.preamble = {**agent.preamble, **known}
+    for call in agent.calls.values():
+        call.preamble = {**known, **call.preamble}
+
+
+def _declared(tool: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The schema is the tool as it was sent, or only its parameters."""
+    schema = fields(tool.get("schema"))
+    if "input_schema" in schema:
+        return schema
+    return {"name": tool.get("name"), "description": tool.get("description"), "input_schema": schema}
+
+
+def _take_event(event: Mapping[str, Any], agent: _Agent) -> None:
+    """With `--include-partial-messages`, the event that ends a reply follows its lines."""
+    output = tokens(fields(event.get("usage")).get("output_tokens"))
+    if event.get("type") == "message_delta" and agent.since_result and output is not None:
+        agent.since_result[-1].output_tokens = output
+
+
+def _take_result(line: Mapping[str, Any], agent: _Agent) -> None:
+    """It has the output of a turn's calls as one sum, which they share by the length of their replies."""
+    calls, agent.since_result = agent.since_result, []
+    left = tokens(fields(line.get("usage")).get("output_tokens"))
+    if not left or _input_tokens(line) != sum(_input_tokens(call.message) for call in calls):
+        return  # the sum is of other calls too
+    left = max(left - sum(call.output_tokens or 0 for call in calls), 0)
+    lengths = {call: _reply_length(call) + 1 for call in calls if call.output_tokens is None}
+    length_left = sum(lengths.values())
+    for call, length in lengths.items():
+        call.output_tokens = round(left * length / length_left)
+        left -= call.output_tokens
+        length_left -= length
+
+
+def _reply_length(call: _Call) -> int:
+    blocks = map(fields, call.history[call.items_sent]["content"])
+    return sum(len(json_text(first(block, "text", "thinking", "input"))) for block in blocks)
+
+
+def _output_tokens(call: _Call, logged: int | None) -> int | None:
+    """A line that was written before its reply ended has the count from the start of the stream."""
+    if call.output_tokens is not None:
+        return call.output_tokens
+    if call.message.get("stop_reason"):
+        return logged
+    is_too_small = (logged or 0) * _MAX_CHARACTERS_A_TOKEN < _reply_length(call)
+    return None if call.is_printed or is_too_small else logged
+
+
+def _take_message(line: Mapping[str, Any], agent: _Agent, parent: _Place | None) -> None:
     message = fields(line.get("message"))
     content = message.get("content")
     blocks = [{"type": "text", "text": content}] if isinstance(content, str) else list(elements(content))
@@ -168,10 +243,8 @@ def _take(line: Mapping[str, Any], agent: _Agent, parent: _Place | None) -> None
 
 
 def _summary(blocks: list[Any]) -> dict[str, Any]:
-    """Without the tag, the next call would look like the start of a new chat. The text may not be logged."""
     text = "\n".join(string(fields(block).get("text")) for block in blocks) or "(not in the log)"
-    tagged = f"<conversation_summary>\n{text}\n</conversation_summary>"
-    return {"role": "user", "content": _Blocks([{"type": "text", "text": tagged}])}
+    return {"role": "user", "content": _Blocks([{"type": "text", "text": as_summary(text)}])}
 
 
 def _take_reply(line: Mapping[str, Any], blocks: list[Any], agent: _Agent) -> _Call:
@@ -181,7 +254,10 @@ def _take_reply(line: Mapping[str, Any], blocks: list[Any], agent: _Agent) -> _C
     if call is None:
         started_ns = agent.latest_ns or time_ns(line.get("timestamp"))
         call = _Call(_session_of(line), agent.history, len(agent.history), message, started_ns)
+        call.is_printed = "session_id" in line and "sessionId" not in line
+        call.preamble = agent.preamble
         agent.calls[reply_id] = call
+        agent.since_result.append(call)
         agent.history.append({"role": "assistant", "content": _Blocks()})
     call.history[call.items_sent]["content"] += blocks
     # Behind a gateway, some lines of a reply have an input of 0.
@@ -201,7 +277,7 @@ def _take_refusal(line: Mapping[str, Any], text: str, agent: _Agent) -> None:
         return
     model = next(reversed(agent.calls.values())).message.get("model")
     call = _Call(_session_of(line), agent.history, len(agent.history), {"model": model}, agent.latest_ns)
-    agent.calls[_reply_id(line)] = replace(call, refusal=refusal)
+    agent.calls[_reply_id(line)] = replace(call, refusal=refusal, preamble=agent.preamble)
 
 
 def _reply_id(line: Mapping[str, Any]) -> str:
@@ -233,14 +309,16 @@ def _logged(calls: list[_Call], name: str, agent: _Agent) -> Iterator[LoggedCall
     tokens_before = 0
     for call in calls:
         request = replace(
-            _FORMAT.parse_request({"model": call.message.get("model")}),
-            items=call.history[: call.items_sent],
+            _FORMAT.parse_request({"model": call.message.get("model"), **call.preamble}),
+            items=call.history,
             has_unsent_prefix=True,
             cache_needs_marker=False,  # the file has none of the markers that were sent
         )
         reply = call.refusal or _FORMAT.parse_reply(
             {**with_counts(call.message), "content": call.history[call.items_sent]["content"]}
         )
+        if not call.refusal:
+            reply.output_tokens = _output_tokens(call, reply.output_tokens)
         only_grew = before is not None and before.history is call.history
         if only_grew and reply.input_tokens and reply.input_tokens < _CLEARED_SHARE * tokens_before:
             reply.shortened = "cleared"
@@ -252,6 +330,7 @@ def _logged(calls: list[_Call], name: str, agent: _Agent) -> Iterator[LoggedCall
             duration_ns=max(call.ended_ns - call.started_ns, 0),
             agent="sub-agent" if agent.is_sub_agent else None,
             side=False,
+            items_sent=call.items_sent,
         )
         before = call
         tokens_before = reply.input_tokens or tokens_before

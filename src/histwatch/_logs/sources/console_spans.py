@@ -46,7 +46,7 @@ def _span(span: dict[str, Any]) -> Span:
         trace=str(span["context"]["trace_id"]),
         id=str(span["context"]["span_id"]),
         parent=span.get("parent_id"),
-        instrumentor=fields(span.get("instrumentation_scope")).get("name"),
+        instrumentor=fields(span.get("instrumentation_scope")).get("name") or span.get("name"),
         error=str(failure) if status.get("status_code") == "ERROR" else None,
     )
 

@@ -11,7 +11,7 @@ from histwatch._logs import chat_logs, conventions
 from histwatch._logs.logged import LoggedCall, with_usage
 from histwatch._logs.options import Warn
 from histwatch._logs.source import Source
-from histwatch._logs.traces import Step
+from histwatch._logs.traces import Span, Step, own_attributes
 from histwatch._model import Reply
 from histwatch._record import CallRecord
 
@@ -29,10 +29,17 @@ class LangfuseExport(Source):
         for value in values:
             for row in _rows_in(value):
                 if _is_observation(row):
-                    self.reading.traces.add(_as_step(row))
+                    yield from self._read_observation(row)
                 elif session := identifier(_field(row, "sessionId")):
                     self.reading.traces.set_conversation(str(row["id"]), session)
-        return iter(())
+
+    def _read_observation(self, row: Mapping[str, Any]) -> Iterator[CallRecord]:
+        metadata = fields(decoded(row.get("metadata")))
+        attributes = _group_in(metadata, "attributes")  # of the span that Langfuse made this from
+        if own_attributes(attributes):
+            yield from self.reading.spans.read([_as_span(row, metadata, attributes)])
+        else:
+            self.reading.traces.add(_as_step(row, metadata, attributes))
 
 
 def _field(row: Mapping[str, Any], key: str) -> Any:
@@ -63,9 +70,41 @@ def _rows_in(value: Any) -> Iterator[Mapping[str, Any]]:
             yield from _rows_in(item)
 
 
-def _as_step(row: Mapping[str, Any]) -> Step:
-    metadata = fields(decoded(row.get("metadata")))
-    attributes = fields(decoded(metadata.get("attributes")))  # of the span that Langfuse made this from
+def _group_in(metadata: Mapping[str, Any], group: str) -> dict[str, Any]:
+    """It is an object, or JSON text, or spread over keys that start with its name."""
+    prefix = f"{group}."
+    spread = {key.removeprefix(prefix): value for key, value in metadata.items() if key.startswith(prefix)}
+    return {**spread, **fields(decoded(metadata.get(group)))}
+
+
+def _service_in(metadata: Mapping[str, Any]) -> str | None:
+    return identifier(_group_in(metadata, "resourceAttributes").get("service.name"))
+
+
+def _times_of(row: Mapping[str, Any]) -> tuple[int, int]:
+    """Its start and its duration."""
+    started_ns = time_ns(_field(row, "startTime"))
+    return started_ns, max(time_ns(_field(row, "endTime")) - started_ns, 0)
+
+
+def _as_span(row: Mapping[str, Any], metadata: Mapping[str, Any], attributes: dict[str, Any]) -> Span:
+    started_ns, duration_ns = _times_of(row)
+    return Span(
+        service=_service_in(metadata),
+        attributes=attributes,
+        started_ns=started_ns,
+        duration_ns=duration_ns,
+        events=[],  # Langfuse keeps none
+        trace=str(_field(row, "traceId")),
+        id=str(row["id"]),
+        parent=None,
+        instrumentor=None,
+        error=None,
+        is_among_observations=True,
+    )
+
+
+def _as_step(row: Mapping[str, Any], metadata: Mapping[str, Any], attributes: Mapping[str, Any]) -> Step:
     conversation = identifier(_field(row, "sessionId")) or chat_logs.conversation_in(metadata)
     return Step(
         trace=str(_field(row, "traceId")),
@@ -75,7 +114,8 @@ def _as_step(row: Mapping[str, Any]) -> Step:
         conversation=conversation or conventions.conversation_in(attributes),
         agent=conventions.agent_in(attributes) or identifier(metadata.get("langgraph_node")),
         is_tool=row["type"] == "TOOL",
-        instrumentor=name(fields(decoded(metadata.get("scope"))).get("name")),
+        service=_service_in(metadata),
+        instrumentor=name(_group_in(metadata, "scope").get("name")),
     )
 
 
@@ -97,8 +137,7 @@ def _call_in(
     reply = _with_own_usage(call.reply, row)
     if row.get("level") == "ERROR":
         reply = endings.with_error(reply, string(_field(row, "statusMessage")))
-    started_ns = time_ns(_field(row, "startTime"))
-    duration_ns = max(time_ns(_field(row, "endTime")) - started_ns, 0)
+    started_ns, duration_ns = _times_of(row)
     return replace(call, reply=reply, model=model, started_ns=started_ns, duration_ns=duration_ns)
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from histwatch._formats import holds_history, logged_messages, named
-from histwatch._formats.logged_values import decoded, first, time_ns
-from histwatch._formats.values import fields
+from histwatch._formats import endings, holds_history, logged_messages, named
+from histwatch._formats.logged_values import decoded, first, time_ns, tokens
+from histwatch._formats.values import fields, string
 from histwatch._logs import chat_logs
 from histwatch._logs.chat_logs import ChatLog
 from histwatch._logs.options import Warn
@@ -15,9 +15,13 @@ from histwatch._model import Reply, Request
 from histwatch._printable import counted
 from histwatch._record import CallRecord
 
-_REQUEST_KEYS = ("request", "request_body", "requestBody", "body")
+_REQUEST_KEYS = ("request", "request_body", "requestBody", "body", "proxy_server_request")
 _RESPONSE_KEYS = ("response", "response_body", "responseBody")
 _START_KEYS = ("startTime", "start_time", "timestamp", "created_at", "time")
+_STATUS_KEYS = ("status_code", "statusCode", "response_status", "http_status", "status")
+_ERROR_KEYS = ("error", "error_str", "error_message", "exception")
+_FAILED = ("failure", "failed", "error")
+_GATEWAY_KEYS = {*_RESPONSE_KEYS, *_START_KEYS, *_STATUS_KEYS, "error_str"} - {"status", "created_at"}
 _END_KEYS = ("endTime", "end_time")
 
 
@@ -68,8 +72,13 @@ def _body_in(entry: Mapping[str, Any]) -> Mapping[str, Any] | None:
         if holds_history(body) and not _asks_for_embeddings(body):
             return body
     # LiteLLM keeps the messages and the response side by side.
+    if not holds_history(entry):
+        return None
     has_response = isinstance(first(entry, *_RESPONSE_KEYS), dict)
-    return entry if has_response and holds_history(entry) else None
+    # A saved transcript may end with an error too, but it has none of a gateway's keys.
+    if not (has_response or (not _GATEWAY_KEYS.isdisjoint(entry) and _failure_in(entry))):
+        return None
+    return {**fields(entry.get("model_parameters")), **entry}
 
 
 def _has_broken_body(entry: Mapping[str, Any]) -> bool:
@@ -84,17 +93,47 @@ def _asks_for_embeddings(body: Mapping[str, Any]) -> bool:
     return "embed" in str(body.get("model")).lower()
 
 
-def _reply_in(entry: Mapping[str, Any], request: Request) -> Reply:
+def _response_in(entry: Mapping[str, Any]) -> Any:
     response = decoded(first(entry, *_RESPONSE_KEYS))
-    status = first(fields(response), "status_code", "status") or first(entry, "status_code", "status")
-    body = decoded(fields(response).get("body", response))
-    if str(status).isdecimal() and int(status) >= 400:
-        return named(request.api).parse_refusal(int(status), body)
-    # A streamed response is logged as text, of which the reply is only a part.
-    reply = logged_messages.reply_in(body, request) if isinstance(body, dict) else Reply()
-    if reply.input_tokens or "usage" not in entry:
+    return decoded(fields(response).get("body", response))
+
+
+def _failure_in(entry: Mapping[str, Any]) -> Reply | None:
+    """Gateways put a status and the provider's words in the response, beside it, or in their own notes."""
+    response = fields(decoded(first(entry, *_RESPONSE_KEYS)))
+    notes = fields(decoded(entry.get("metadata")))
+    details = fields(entry.get("error_information") or notes.get("error_information"))  # LiteLLM
+    said = [_response_in(entry), decoded(first(entry, *_ERROR_KEYS)), details.get("error_message")]
+    statuses = [holder.get(key) for holder in (response, entry) for key in _STATUS_KEYS]
+    codes = [code for code in map(tokens, [*statuses, details.get("error_code")]) if code and code >= 400]
+    if codes:
+        readings = [endings.with_status(Reply(), codes[0], words) for words in said]
+    elif said[1] or fields(said[0]).get("error") or any(status in _FAILED for status in statuses):
+        readings = [endings.with_error(Reply(), words) for words in said]
+    else:
+        return None
+    return max(readings, key=lambda reply: (reply.overflow, reply.limit is not None))
+
+
+def _reply_in(entry: Mapping[str, Any], request: Request) -> Reply:
+    body = _response_in(entry)
+    reply = logged_messages.reply_in(body, request) if isinstance(body, dict) else _streamed(body, request)
+    if reply.input_tokens or reply.overflow:
+        return reply
+    if failure := _failure_in(entry):
+        return failure
+    if "usage" not in entry or reply.error:
         return reply
     return replace(chat_logs.reply_in(entry), messages=reply.messages)
+
+
+def _streamed(text: Any, request: Request) -> Reply:
+    """A stream is logged as its text. A provider may refuse in an event, after it has sent status 200."""
+    events = named(request.api).events()
+    for line in string(text).split("\n"):
+        if line.startswith("data:") and isinstance(event := decoded(line.removeprefix("data:")), dict):
+            events.feed(event)
+    return events.reply() if "data:" in string(text) else Reply()
 
 
 SOURCE = ProxyLog
