@@ -31,6 +31,6 @@ export PATH="$tools/debian/usr/bin:$tools/conda/bin:$PATH"
 
 # The Prometheus exporter pins OpenTelemetry, so the apps get an environment of their own.
 uv venv --quiet --allow-existing --python .venv/bin/python "$tools/venv"
-uv pip install --quiet --python "$tools/venv" --editable . 'opentelemetry-exporter-prometheus>=0.60b0'
+uv pip install --quiet --python "$tools/venv" --editable . genai-prices 'opentelemetry-exporter-prometheus>=0.60b0'
 
-E2E_ALERTS="$tools" .venv/bin/pytest tests/e2e/test_alerts.py --durations=3
+E2E_ALERTS="$tools" .venv/bin/pytest tests/e2e/test_alerts.py tests/e2e/test_dashboard.py --durations=3

@@ -125,14 +125,6 @@ def test_the_slope_alert_is_delivered_only_for_the_app_that_keeps_everything(sta
     assert not stack.query("histwatch_errors_total > 0")
 
 
-def test_every_query_of_the_dashboard_returns_data(stack):
-    panels = json.loads(DASHBOARD.read_text())["panels"]
-    for target in (target for panel in panels for target in panel["targets"]):
-        expression = target["expr"].replace("$job", ".+")
-        expression = expression.replace("$__rate_interval", "1m").replace("$__range", "1h")
-        assert eventually(lambda expression=expression: stack.query(expression)), expression
-
-
 def test_every_rule_has_a_firing_and_a_quiet_case_that_pass(tools):
     cases = [case for test in load("alerts_test.yml")["tests"] for case in test["alert_rule_test"]]
     rules = [rule["alert"] for rule in load("alerts.yml")["groups"][0]["rules"]]

@@ -64,7 +64,7 @@ def test_the_recording_is_documented():
 
 def test_rules_dashboard_and_searches_use_only_real_names():
     real = {*table("Span attributes"), *table("Metrics"), "histwatch.code", "histwatch.part"}
-    real |= {"histwatch.instrument", "histwatch.flush", "histwatch.tokens.part"}
+    real |= {"histwatch.instrument", "histwatch.flush", "histwatch.tokens.part", "histwatch.estimated"}
     known = {name.replace(".", "_") for name in real}
     files = ["examples/observability/alerts.yml", "examples/observability/grafana/dashboard.json"]
     for file in [*files, "docs/exporting.md"]:

@@ -83,7 +83,7 @@ FULL = CallRecord(
     prompt_tokens=3600,
     tools=ToolUse({"search": 400, "订票": 200}, {"search": 1200}, {"订票": 1}),
     facts={"allergy": 1},
-    host="openrouter",
+    host="anthropic",
     reasoning_tokens=12,
     counted_output_tokens=30,
     billing=Billing("flex", 400, 100, 200, 10, 5, searches=1),

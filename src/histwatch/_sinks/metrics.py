@@ -31,11 +31,10 @@ from histwatch._sinks.attributes import (
     SHAPE,
     WINDOW_USED,
 )
+from histwatch._sinks.spending import FINDING_CODE, PART, Spending
 
 _Value = TypeVar("_Value")
 
-PART = "histwatch.part"
-FINDING_CODE = "histwatch.code"
 SLOPE = "histwatch.growth.slope"
 
 LIVE_SECONDS = 300  # no signal says that a conversation has ended, so it ends after this long with no call
@@ -104,6 +103,10 @@ class MetricSink:
     def _add_counters(self, meter: Meter) -> None:
         for name, unit, description, observe in (
             ("histwatch.tokens.sent", "{token}", "Input tokens, by part", self._tokens_by_part),
+            ("histwatch.tokens.output", "{token}", "Output tokens", lambda: self._spending.output_tokens()),
+            ("histwatch.tokens.cached", "{token}", "Cached input", lambda: self._spending.cached_tokens()),
+            ("histwatch.tokens.wasted", "{token}", "Wasted input", lambda: self._spending.wasted_tokens()),
+            ("histwatch.cost", "{USD}", "US dollars at list prices, by part", self._costs),
             ("histwatch.compactions", "{call}", "Calls on which history shrank", self._compactions),
             ("histwatch.overflows", "{call}", "Calls too large for the window", self._overflow_count),
             ("histwatch.findings", "{conversation}", "Conversations with a finding", self._finding_counts),
@@ -144,6 +147,7 @@ class MetricSink:
         # These two drive alerts, so they have no model label and exist before their first increment.
         self._findings = Counter(dict.fromkeys(KINDS, 0))
         self._overflows = 0
+        self._spending = Spending()
         self._queued: deque[_Call] = deque()
 
     def open(self, capacity: int) -> None:
@@ -212,6 +216,7 @@ class MetricSink:
 
     def _add_to_totals(self, record: CallRecord, model: _Model) -> None:
         model.tokens[record.kind] = list(map(add, model.tokens[record.kind], structs.astuple(record.parts)))
+        self._spending.add(record, model.by_kind[record.kind])
         if record.compaction:
             model.compactions += 1
         if record.status == "overflow":
@@ -272,6 +277,12 @@ class MetricSink:
             for kind, labels in model.by_kind.items():
                 for part, tokens in zip(PART_NAMES, model.tokens[kind], strict=True):
                     yield Observation(tokens, labels | {PART: part})
+
+    def _costs(self) -> Iterator[Observation]:
+        self._spending.load_prices()
+        with self._lock:
+            self._spending.price_waiting_calls()
+        return self._spending.costs()
 
     def _compactions(self) -> Iterator[Observation]:
         for model in list(self._models.values()):
