@@ -90,3 +90,12 @@ def test_a_record_has_the_tokens_of_each_tool_and_shows_which_is_never_called():
     assert tools.schemas["refund"] > 3 * tools.schemas["look_up"] > 0
     assert tools.results == {"look_up": pytest.approx(200, rel=0.1)}
     assert [record.tools.called for record in talked.records] == [{"look_up": 1}, {"look_up": 1}, None]
+
+
+def test_each_large_message_has_its_own_turn_and_waste():
+    talked = Chat(Worker()).talk(4)
+    talked.use_tool(size=3_000)
+    talked.talk(30).use_tool(size=9_000)
+    late, early = sorted(group(talked.talk(1).records)[0].findings, key=lambda each: -each.first_turn)
+    assert (early.first_turn, late.first_turn) == (5, 36)
+    assert (early.wasted_tokens, late.wasted_tokens) == pytest.approx((33 * 3_000, 9_000), rel=0.01)

@@ -85,7 +85,7 @@ def test_a_block_that_moves_and_a_masked_result_are_not_removals(kept, cli):
     after = [*start, {**result, "content": "[removed]"}, *middle, note, user()]
     out = cli("show", kept(before, after), "--diff")[1]
     assert "Moved: Message 8" in out
-    assert "Edited: Message 4" in out
+    assert "Masked: Message 4" in out
     assert "Removed" not in out
 
 

@@ -133,7 +133,8 @@ def test_the_page_lists_fewer_conversations_when_they_have_many_agents(monkeypat
     monkeypatch.setattr(details, "_MAX_CURVES_IN_ALL", 7)
     (chat,) = group(play(turns=2))
     teams = [replace(chat, id=name, agents=[chat, chat]) for name in "abc"]
-    assert [each["id"] for each in details.details(teams, {name: name for name in "abc"}, None)] == ["a", "b"]
+    summary = replace(summarise(group(play(turns=2))), conversations=teams)
+    assert [each["id"] for each in details.details(summary, None)] == ["a", "b"]
 
 
 def test_a_small_panel_keeps_the_findings_and_the_other_conversations_whole(tmp_path):
@@ -147,7 +148,7 @@ def test_a_small_panel_keeps_the_findings_and_the_other_conversations_whole(tmp_
     text = console.file.getvalue()
     assert len(text.splitlines()) <= 24
     assert "unbounded" in text
-    assert text.rstrip().endswith("about 1,267 turns left")
+    assert text.rstrip().endswith("far from the limit")
 
 
 def test_the_panel_follows_a_recording_through_its_life(tmp_path):

@@ -1,24 +1,26 @@
+import random
+
 import pytest
 
 from histwatch._record import CallRecord, Compaction, Parts
 from histwatch._report.conversations import group
 from histwatch._report.policies import _SUMMARISER_PROMPT_TOKENS
 from histwatch._report.totals import add_up
-from histwatch._report.what_if import compare
+from histwatch._report.what_if import compare, for_curves
 from histwatch.history import count_tokens
 from histwatch.history._summarizer import summary_messages
-from support.calls import play
+from support.calls import compacted, play
 from support.changed import replace
 from support.histories import CHAT, MODEL, turn, words
 from support.policies import really_sent, recorded
 
 
-def chat_of(turns, model=MODEL, **fields):
+def chat_of(turns, model=MODEL, conversation_id="c", **fields):
     """2,000 tokens of system prompt, then 100 from the user and 100 from the model on each turn."""
     parts = [Parts(system=2_000, history=200 * number, current=100) for number in range(turns)]
     return [
         CallRecord(
-            conversation_id="c",
+            conversation_id=conversation_id,
             conversation_source="explicit",
             turn=n,
             call=n,
@@ -69,7 +71,7 @@ def test_a_policy_gets_the_cache_only_if_the_app_did():
 def test_short_chats_on_a_large_model_are_told_to_change_nothing():
     comparison = compare([chat_of(9, window_limit=128_000)], None)
     assert (comparison.watermark, comparison.advice.action) == (90_000, "Change nothing.")
-    assert "try --watermark 2900" in comparison.advice.reason
+    assert not comparison.has_rows
 
 
 def test_a_saving_is_recommended_with_its_size():
@@ -90,7 +92,7 @@ def test_a_policy_that_costs_more_is_recommended_only_near_the_limit():
 
 
 def test_a_chat_on_its_way_to_the_limit_is_not_told_to_change_nothing():
-    advice = compare([play(context_limits={"gpt-4o": 3000})], None).advice
+    advice = compare([play(turns=8, context_limits={"gpt-4o": 2000})], None).advice
     assert advice.action.startswith("Shorten the history")
 
 
@@ -142,10 +144,43 @@ def test_a_model_without_a_price_leaves_the_rest_priced():
 
 
 @pytest.mark.parametrize(
-    ("fields", "watermark"), [({}, 7_000), ({"window_limit": 5_000}, 3_500), ({"watermark": 3_333}, 3_333)]
+    ("fields", "watermark"), [({}, 5_400), ({"window_limit": 5_000}, 3_500), ({"watermark": 3_333}, 3_333)]
 )
 def test_the_default_watermark_is_the_declared_one_or_suits_the_model(fields, watermark):
     assert compare([chat_of(50, **fields)], None).watermark == watermark
+
+
+def test_it_finds_a_watermark_far_below_the_limit_that_leaves_room_for_some_turns():
+    found = compare([chat_of(200, window_limit=128_000)], None)
+    assert 2_000 + 8 * 200 <= found.watermark < 20_000
+    assert found.saving_of(found.advised) > 0.5
+    assert found.advice.reason.startswith("Masking would not be enough")
+
+
+def test_a_large_system_prompt_gets_a_watermark_above_it():
+    large = [
+        replace(call, parts=replace(call.parts, system=50_000), input_tokens=call.input_tokens + 48_000)
+        for call in chat_of(20)
+    ]
+    found = compare([*[chat_of(100)] * 3, large], None)
+    assert max(each.tokens for each in found.watermarks) > 51_000
+
+
+def test_an_app_that_compacts_is_told_what_that_saves_and_gets_no_table():
+    found = compare([play(turns=60, keep=compacted)], None)
+    assert not found.has_rows
+    assert "already shortens its history, which saves" in found.advice.reason
+
+
+def test_a_sample_of_many_conversations_gives_nearly_the_numbers_of_them_all():
+    lengths = random.Random(1).choices([5, 10, 30, 150], [8, 4, 2, 1], k=500)
+    chats = [chat_of(turns, conversation_id=str(number)) for number, turns in enumerate(lengths)]
+    sampled = for_curves(group(call for chat in chats for call in chat), 6_000)
+    whole = compare(chats, 6_000)
+    assert "estimates" in sampled.sample_note
+    for estimate, exact in zip(sampled.rows, whole.rows, strict=True):
+        assert estimate.cost == pytest.approx(exact.cost, rel=0.03)
+        assert estimate.peak_tokens == exact.peak_tokens
 
 
 def test_without_history_there_is_nothing_to_compare():

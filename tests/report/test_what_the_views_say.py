@@ -36,10 +36,10 @@ def duplicated(calls, turns):
 
 
 def test_short_healthy_chats_get_one_verdict(views):
-    for text in views(play("a"), play("b", keep=window)):
-        assert "No problem was found." in text
-        assert "nearest to its limit has about 1,267 turns left" in text
-        assert "Change nothing." in text
+    for text in views(play("a", 8), play("b", 8, keep=window)):
+        assert "No problem was found. Every conversation is far from its limit." in text
+        assert "Nothing found" in text
+        assert "What if" not in text
 
 
 def test_a_finding_has_its_place_waste_and_line_of_code(views):
@@ -77,9 +77,9 @@ def test_the_headline_the_first_fix_and_the_first_conversation_agree(views):
             "1 of 3 conversations has a problem that affects users. 1 more is over the model's limit. "
             "1 more has something to fix."
         ) in text
-    assert terminal.startswith("forgets")
-    assert terminal.endswith("First fix instructions_lost in forgets.")
-    assert re.search("The first thing to fix [^:]* In forgets ?:", page)
+    assert "fix. First fix instructions_lost in forgets." in terminal
+    assert terminal.index("forgets gpt-4o") < terminal.index("full gpt-4o")
+    assert re.search("Fix this first instructions_lost [^:]* In forgets ?:", page)
 
 
 def test_the_worst_agent_stands_for_its_conversation_and_all_agents_are_in_its_cost(views):
@@ -87,9 +87,8 @@ def test_the_worst_agent_stands_for_its_conversation_and_all_agents_are_in_its_c
     full = play("team", context_limits={"gpt-4o": 1400})
     full = [replace(call, started_ns=call.started_ns + 10**6) for call in full]
     terminal, page = views(planner, with_fields(full, curve="c719bbf0", labels={"agent": "researcher"}))
-    assert terminal.startswith("team agent researcher,")
-    assert "team agent planner," in terminal
-    assert re.search(r"team linear 12 1,250 100 1 \d \$0.0540", page)
+    assert terminal.index("team agent researcher,") < terminal.index("team agent planner,")
+    assert re.search(r"team keeps growing 12 1,250 100 1 \d \$0.0540", page)
 
 
 def test_the_conversation_that_wastes_most_comes_first(report, tmp_path):
@@ -113,7 +112,7 @@ def test_the_time_to_the_first_token_is_set_against_the_input(cli, tmp_path):
 
 def test_the_advice_is_about_the_conversations_that_a_policy_changes(views):
     small_window = play("small", 10, context_limits={"gpt-4o": 1100})
-    for text in views(play("roomy", 30), small_window):
+    for text in views(play("roomy", 30, watermark=9_000), small_window):
         sizes = re.search(
             r"passed their watermark, the largest call would have (\d+) tokens instead of 1,050", text
         )

@@ -17,7 +17,7 @@ from histwatch._record import CallRecord
 from histwatch._scope import conversation, side_call
 from histwatch._tokens.counter import count_request, counter_for
 
-_MODEL = "scripted-model"
+MODEL = "scripted-model"
 WINDOW = 4096
 _WATERMARK = 650
 _WINDOW_MESSAGES = 8
@@ -177,7 +177,7 @@ def play(record: str | None) -> list[CallRecord]:
     """Play the four conversations, and return their calls."""
     calls: list[CallRecord] = []
     run = secrets.token_hex(2)  # without it, a backend would join the conversations of two runs
-    instrument(record=record, context_limits={_MODEL: WINDOW}, tokenizer="estimate", auto_trim=False)
+    instrument(record=record, context_limits={MODEL: WINDOW}, tokenizer="estimate", auto_trim=False)
     _runtime.current().listeners.append(calls.append)
     logger.addFilter(_is_not_a_finding)
     try:
@@ -236,7 +236,7 @@ class _Chat:
             {"role": "user", "content": transcript},
         ]
         with side_call():
-            summary = self._client.chat.completions.create(model=_MODEL, messages=messages).choices[0].message
+            summary = self._client.chat.completions.create(model=MODEL, messages=messages).choices[0].message
         self._summary = f"\n\n<conversation_summary>{summary.content}</conversation_summary>"
         del self._history[:-2]
 
@@ -246,7 +246,7 @@ class _Chat:
             f"Current state:\ntravellers: 2\nstage: {_stage(self._turn)}{self._summary}"
         )
         reply = self._client.chat.completions.create(
-            model=_MODEL, messages=[{"role": "system", "content": system}, *self._history], **self._options
+            model=MODEL, messages=[{"role": "system", "content": system}, *self._history], **self._options
         )
         self._last_size = reply.usage.prompt_tokens
         message: dict[str, Any] = reply.choices[0].message.model_dump(exclude_none=True)
@@ -262,12 +262,12 @@ class _Chat:
         elif "tools" in body and self._turn == _REFUND_TURN and body["messages"][-1]["role"] == "user":
             call = {"id": "call_1", "type": "function", "function": {"name": _TOOL_NAME, "arguments": "{}"}}
             message = {"role": "assistant", "tool_calls": [call]}
-        counter = counter_for(_MODEL, "chat", "estimate")
+        counter = counter_for(MODEL, "chat", "estimate")
         sent = count_request(chat.FORMAT.parse_request(body), counter)
         said = counter.text(message.get("content", ""))
         choice = {"index": 0, "message": message, "finish_reason": "stop" if said else "tool_calls"}
         usage = {"prompt_tokens": sent, "completion_tokens": said, "total_tokens": sent + said}
-        return _http.Response(200, json={"model": _MODEL, "choices": [choice], "usage": usage})
+        return _http.Response(200, json={"model": MODEL, "choices": [choice], "usage": usage})
 
 
 def _stage(turn: int) -> str:

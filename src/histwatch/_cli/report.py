@@ -16,9 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--watermark",
         type=positive,
         metavar="TOKENS",
-        help="in the what-if table, the input size at which history is shortened",
+        help="the input size at which the what-if shortens history; by default it finds a good one",
     )
-    parser.add_argument("--by", metavar="KEY", help="also add up the calls for each value of this label")
+    parser.add_argument("--by", metavar="KEY", help="also add up by day, model, site or the key of a label")
     parser.add_argument(
         "--prompts",
         action="append",
@@ -41,8 +41,8 @@ def run(args: argparse.Namespace) -> int:
 def _report(args: argparse.Namespace) -> None:
     from rich.console import Console
 
-    from histwatch._report.prompts import read_prompts
-    from histwatch._report.summary import summarise
+    from histwatch._report.prompts import are_of, read_prompts
+    from histwatch._report.summary import Survey
     from histwatch._report.views import as_json, page, terminal
 
     _set_prompts_files_apart(args)
@@ -53,9 +53,16 @@ def _report(args: argparse.Namespace) -> None:
         prompts = [prompt for path in args.prompts for prompt in read_prompts(path, args.model)]
     elif args.prompts:
         warnings.append("prompt text is shown only on the page; add --html FILE, or use `histwatch show`")
-    with loaded(args, warnings) as conversations:
-        summary = summarise(
-            conversations, with_what_if=True, watermark=args.watermark, by=args.by, warnings=warnings
+    survey = Survey(args.by)
+    with loaded(args, warnings, survey.add) as conversations:
+        if prompts and not are_of(prompts, conversations):
+            warnings.append(
+                f"no prompt in {', '.join(args.prompts)} is of a call in this report, so the page holds no "
+                "prompt text; give the prompts file of the same run"
+            )
+            prompts = []
+        summary = survey.summary(
+            conversations, with_what_if=True, watermark=args.watermark, warnings=warnings
         )
         if args.html:
             page.write(summary, args.html, prompts)

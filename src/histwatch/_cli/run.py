@@ -128,7 +128,7 @@ def _summarise(folder: Path, settings: Settings) -> None:
     from histwatch._report.summary import summarise
     from histwatch._report.views import terminal
 
-    summary = summarise(conversations.group(read_calls(calls)))
+    summary = summarise(conversations.group(read_calls(calls)), with_what_if=True)
     terminal.print_report(summary, Console(stderr=True))
     if settings.prompts:
         place = _place_of(summary.verdict, settings.prompts)

@@ -4,14 +4,14 @@ import argparse
 import contextlib
 import gc
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
     from histwatch._logs.options import Filters
-    from histwatch._report.conversations import Conversations
+    from histwatch._report.conversations import Conversation, Conversations
 
 # Records hold no reference cycles. At Python's default, looking for them takes a third of a report's time.
 _ALLOCATIONS_PER_COLLECTION = 200_000
@@ -68,24 +68,25 @@ def positive(text: str) -> int:
 
 
 @contextlib.contextmanager
-def loaded(args: argparse.Namespace, warnings: list[str]) -> Iterator["Conversations"]:
-    """The conversations that the options ask for.
+def loaded(
+    args: argparse.Namespace, warnings: list[str], add: "Callable[[Conversation], None] | None" = None
+) -> Iterator["Conversations"]:
+    """The conversations that the options ask for. `add` gets each one as soon as it is joined.
 
     A progress bar shows until the block ends. Warnings are added to `warnings`, and printed at the end.
     """
-    from histwatch._logs import print_warning, read_calls
+    from histwatch._logs import print_warning
+    from histwatch._logs.options import Options
+    from histwatch._logs.reader import Reader
     from histwatch._report import wording
-    from histwatch._report.conversations import group
+    from histwatch._report.gathering import gather
 
-    filters = _filters(args)
+    options = Options(_filters(args), args.model)
+    where = list(map(_label, args.where))
     with _rare_garbage_collection(), _progress_bar() as progress:
-        calls = read_calls(args.sources, filters, model=args.model, warn=warnings.append, progress=progress)
-        progress.add_task("Adding up", total=None)
-        conversations = group(calls)
-        if not conversations:
-            raise ValueError(
-                f"no conversation was found: all {len(calls):,} calls are side calls, such as a summariser's"
-            )
+        calls = Reader(options, warnings.append, progress).calls(args.sources)
+        conversations = gather(calls, warnings.append, where=where, add=add, progress=progress)
+        progress.add_task("Writing", total=None)
         yield conversations
     for warning in wording.first_warnings(warnings):
         print_warning(warning)
@@ -97,7 +98,6 @@ def _filters(args: argparse.Namespace) -> "Filters":
     return Filters(
         service=args.service,
         conversation=args.conversation,
-        labels=tuple(map(_label, args.where)),
         since_ns=moment(args.since) if args.since else None,
         until_ns=moment(args.until) if args.until else None,
         max_traces=args.max_traces or Filters().max_traces,

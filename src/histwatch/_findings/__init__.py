@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
@@ -74,8 +74,9 @@ def comes_first(code: str) -> bool:
     return urgency(code) < _WASTE_URGENCY
 
 
-def codes_with(alarm: SizeAlarm) -> list[str]:
-    return [code for code, kind in KINDS.items() if kind.size_alarm == alarm]
+@cache
+def codes_with(alarm: SizeAlarm) -> tuple[str, ...]:
+    return tuple(code for code, kind in KINDS.items() if kind.size_alarm == alarm)
 
 
 def evidence_of(finding: Finding, stopped: bool = False) -> str:

@@ -49,17 +49,12 @@ class LargeBlock(FindingKind[list[_Large]]):
     ) -> list[_Large] | None:
         """It remembers the large messages that are in the prompt, largest first."""
         resent = _still_there(memory, call) if memory else []
-        large = resent
-        new = _new_large_message(call)
-        if new and all(new.fingerprint != each.fingerprint for each in resent):
-            large = sorted([*resent, new], key=lambda each: -each.tokens)[:_MAX_FOLLOWED]
-        if not large:
-            return None
-
-        shown = next((each for each in large if each is new), large[0])
-        wasted = sum([each.tokens for each in large if each is not new])  # the model had to read it once
-        found.append(_evidence(shown, wasted))
-        return large
+        known = {each.fingerprint for each in resent}
+        new = [each for each in _new_large_messages(call) if each.fingerprint not in known]
+        large = sorted([*resent, *new], key=lambda each: -each.tokens)[:_MAX_FOLLOWED]
+        # The model had to read a message once, so its first call wastes nothing.
+        found += [_evidence(each, each.tokens if each.fingerprint in known else 0) for each in large]
+        return large or None
 
 
 def _evidence(large: _Large, wasted_tokens: int) -> Evidence:
@@ -70,7 +65,10 @@ def _evidence(large: _Large, wasted_tokens: int) -> Evidence:
         "tokens": large.tokens,
         "times": large.tokens // large.usual_growth,
     }
-    return Evidence("large", values, position=large.position, tool=large.tool, wasted_tokens=wasted_tokens)
+    topic = f"{large.tool or large.role} {large.tokens}"  # its position changes when history is trimmed
+    return Evidence(
+        "large", values, topic=topic, position=large.position, tool=large.tool, wasted_tokens=wasted_tokens
+    )
 
 
 def _still_there(large: list[_Large], call: MainCall) -> list[_Large]:
@@ -86,12 +84,12 @@ def _still_there(large: list[_Large], call: MainCall) -> list[_Large]:
     ]
 
 
-def _new_large_message(call: MainCall) -> _Large | None:
+def _new_large_messages(call: MainCall) -> list[_Large]:
     diff = call.diff
     if call.before is None or call.snapshot.counts.tokens < _MIN_TOKENS:
-        return None
+        return []
     if not diff.added or not diff.related:
-        return None
+        return []
 
     start = len(call.prompt.items) - len(diff.added)
     candidates = list(enumerate(diff.added, start))
@@ -102,18 +100,17 @@ def _new_large_message(call: MainCall) -> _Large | None:
         ]
         if start and diff.whole[start - 1].kind == USER:
             candidates.append((start - 1, diff.whole[start - 1]))
-    tokens, position, fingerprint = max(
-        [(each.counts.tokens - each.counts.retrieval, place, each.fingerprint) for place, each in candidates],
-        default=(0, 0, 0),
-    )
-    if tokens < _MIN_TOKENS:
-        return None
-    was_sent = position < start
-    usual = _usual_growth(call.before, leave_out=tokens if was_sent else 0)
-    if tokens < _TIMES_USUAL * usual:
-        return None
-    block = block_at(call.prompt, position, tokens)
-    return _Large(fingerprint, tokens, block.position, block.role, block.tool, usual)
+    large = []
+    for position, message in candidates:
+        tokens = message.counts.tokens - message.counts.retrieval
+        if tokens < _MIN_TOKENS:
+            continue
+        was_sent = position < start
+        usual = _usual_growth(call.before, leave_out=tokens if was_sent else 0)
+        if tokens >= _TIMES_USUAL * usual:
+            block = block_at(call.prompt, position, tokens)
+            large.append(_Large(message.fingerprint, tokens, block.position, block.role, block.tool, usual))
+    return large
 
 
 def _usual_growth(before: LastCall, leave_out: int) -> int:

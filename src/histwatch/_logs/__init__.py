@@ -39,11 +39,15 @@ def read_calls(
     reader = Reader(Options(filters, model, on_request), warn, progress)
     chosen = list(reader.calls(names))
     calls = without_repeats(chosen)
-    if repeats := len(chosen) - len(calls):
-        warn(f"{counted(repeats, 'call')} appeared more than once; each is counted once")
-    if later := sum(call.kind == UNKNOWN for call in calls):
-        warn(
-            f"the curves leave out {counted(later, 'call')} of a kind that this release does not know; "
-            "upgrade histwatch"
-        )
+    warn_of_uncounted(len(chosen) - len(calls), sum(call.kind == UNKNOWN for call in calls), warn)
     return calls
+
+
+def warn_of_uncounted(repeats: int, of_unknown_kind: int, warn: Warn) -> None:
+    if repeats:
+        warn(f"{counted(repeats, 'call')} appeared more than once; each is counted once")
+    if of_unknown_kind:
+        warn(
+            f"the curves leave out {counted(of_unknown_kind, 'call')} of a kind that this release does not "
+            "know; upgrade histwatch"
+        )

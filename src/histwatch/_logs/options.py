@@ -1,4 +1,4 @@
-"""What the caller asks of a reading: which calls to keep, by their time and labels, and each only once."""
+"""What the caller asks of a reading: which calls to keep, by their time and id, and each only once."""
 
 import re
 import time
@@ -20,7 +20,6 @@ _NAMES_SHOWN = 10
 class Filters:
     service: str | None = None  # only spans have one
     conversation: str | None = None
-    labels: tuple[tuple[str, str], ...] = ()  # a call needs each key, with one of the values given for it
     since_ns: int | None = None
     until_ns: int | None = None
     max_traces: int = 5000  # for each search of Jaeger
@@ -33,8 +32,6 @@ class Filters:
         if self.since_ns is not None and call.started_ns < self.since_ns:
             return False
         if self.until_ns is not None and call.started_ns > self.until_ns:
-            return False
-        if any((key, label_of(call, key)) not in self.labels for key, _ in self.labels):
             return False
         return self.conversation in (None, call.conversation_id)
 

@@ -1,16 +1,18 @@
 """Goes through files, folders and addresses, and hands each JSON value to the source that recognises it."""
 
+import io
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby
+from itertools import chain, groupby, islice
 from typing import Any, BinaryIO
 
 from rich.progress import Progress
 
 from histwatch._logs import files, jaeger_api, sources
-from histwatch._logs.options import Filters, Options, Warn, why_no_label
+from histwatch._logs.options import Filters, Options, Warn
 from histwatch._logs.source import Reading, Source
+from histwatch._logs.sources.recording import RecordedLines
 from histwatch._printable import counted, printable_url
 from histwatch._record import CallRecord
 from histwatch._sinks.prompts_file import is_prompts_file
@@ -49,25 +51,20 @@ class Reader:
         """Those that the filters keep. If there is none, a ValueError says why."""
         is_any_kept = False
         timeless = 0
-        labels: set[tuple[str, str]] | None = None  # of the calls that are left out, once there is one
+        keep = self._filters.keep
         for call in self._all_calls(names):
-            timeless += not call.started_ns
-            if self._filters.keep(call):
+            if not call.started_ns:
+                timeless += 1
+            if keep(call):
                 is_any_kept = True
                 yield call
-            elif not is_any_kept:
-                labels = labels or set()
-                labels.update((call.labels or {}).items())
         if self._filters.has_period and timeless:
             calls = counted(timeless, "call")
             raise ValueError(f"the log has no time for {calls}; leave out --since and --until to read it")
         if not is_any_kept:
-            raise ValueError(f"{', '.join(map(_shown, names))}: {self._why_nothing(names, labels)}")
+            raise ValueError(f"{', '.join(map(_shown, names))}: {self._why_nothing(names)}")
 
-    def _why_nothing(self, names: Sequence[str], labels: Collection[tuple[str, str]] | None) -> str:
-        for wanted in self._filters.labels:
-            if labels is not None and wanted not in labels:
-                return why_no_label(labels, *wanted)
+    def _why_nothing(self, names: Sequence[str]) -> str:
         if self._filters != Filters(max_traces=self._filters.max_traces):
             return "no call matches the filters"
         if any(map(_is_url, names)):
@@ -111,6 +108,15 @@ class Reader:
 
     def read(self, file: BinaryIO, warn: Warn) -> Iterator[CallRecord]:
         """The calls of one file, but for those that must wait for later files."""
+        if self._filters.service:
+            yield from self._read_values(file, warn)
+            return
+        recorded = RecordedLines(file, warn)
+        yield from recorded.calls()
+        if rest := recorded.rest():
+            yield from islice(self._read_values(io.BufferedReader(rest), warn), recorded.calls_repeated, None)
+
+    def _read_values(self, file: BinaryIO, warn: Warn) -> Iterator[CallRecord]:
         is_log = False
         try:
             for source, run in groupby(self._recognise_all(file, warn), key=lambda found: found.source):

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -15,6 +14,8 @@ from histwatch._logs.options import label_of
 from histwatch._measure.replay import is_partial, replay
 from histwatch._record import Block, CallRecord, Growth, Parts, Shape
 from histwatch._report import prices
+from histwatch._report.bill import Bill, resent_tokens_of
+from histwatch._report.coverage import Coverage
 from histwatch._report.problems import Problem, Sighting, problems_of, worst_first
 from histwatch._report.wording import Tone
 
@@ -34,11 +35,25 @@ def has_parts(call: CallRecord) -> bool:
     return call.parts.other < call.input_tokens
 
 
-@dataclass(frozen=True)
+@dataclass
 class LargeMessage:
     block: Block
     call_index: int  # of the call that first sent it, in `Conversation.calls`
     turn: int | None
+    calls: int = 0  # the billed calls that are known to have carried it
+
+    @property
+    def tokens_sent(self) -> int:
+        return self.block.tokens * self.calls
+
+
+@dataclass(frozen=True)
+class Charges:
+    """What one curve was billed."""
+
+    main: Bill
+    side: Bill
+    costs: Sequence[float | None]  # of each main call, and then of each side call
 
 
 @dataclass(eq=False)
@@ -56,10 +71,12 @@ class Conversation:
         calls = self.calls
         self.last = calls[-1]
         self.started_ns = calls[0].started_ns
-        self.peak_tokens = max(call.prompt_size for call in calls)
-        self.compactions = sum(call.compaction is not None for call in calls)
+        sizes = [call.prompt_size for call in calls]
+        self.peak_tokens = max(sizes)
+        self.tokens_sent = sum(sizes)
+        self.compactions = sum([call.compaction is not None for call in calls])
         self.has_parts = any(map(has_parts, calls))
-        self.was_ever_refused = any(call.status == "overflow" for call in calls)
+        self.was_ever_refused = "overflow" in [call.status for call in calls]
         # If the last call failed, it may have no growth of its own.
         known = (call.growth for call in reversed(calls) if call.growth.per_call is not None)
         self.growth = next(known, self.last.growth)
@@ -71,6 +88,8 @@ class Conversation:
     @property
     def curves_worst_first(self) -> list["Conversation"]:
         """The first stands for the conversation in tables."""
+        if not self.agents:
+            return [self]
 
         def rank(curve: Conversation) -> tuple[bool, bool, float]:
             has_worst = any(finding is self.all_findings[0] for finding in curve.findings)
@@ -147,6 +166,18 @@ class Conversation:
         return self.last.status in ALARMING_STATUSES
 
     @property
+    def is_over_limit(self) -> bool:
+        return self.last.window_limit is not None and self.last.prompt_size > self.last.window_limit
+
+    @property
+    def is_at_risk(self) -> bool:
+        """It is at the model's limit, or a finding says that it is on its way there."""
+        on_its_way = codes_with("not bounded")
+        return self.at_the_limit or any(
+            each.code in on_its_way and not each.stopped for each in self.findings
+        )
+
+    @property
     def calls_left(self) -> int | None:
         if self.refused:
             return 0
@@ -171,40 +202,60 @@ class Conversation:
     @cached_property
     def largest(self) -> list[LargeMessage]:
         """The largest messages, largest first."""
-        # Trimming changes a message's position. So it is known by its size, role and tool, and by how many
-        # such messages come before it in the same call.
-        messages: dict[tuple[object, ...], LargeMessage] = {}
-        for index, call in enumerate(self.calls):
-            earlier: dict[object, int] = {}
-            for block in call.largest:
-                likeness = (block.tokens, block.role, block.tool)
-                earlier[likeness] = earlier.get(likeness, 0) + 1
-                identity = (likeness, earlier[likeness])
-                if identity not in messages:
-                    messages[identity] = LargeMessage(block, index, call.turn)
-        by_size = sorted(messages.values(), key=lambda message: -message.block.tokens)
+        by_size = sorted(large_messages_of(self.calls), key=lambda message: -message.block.tokens)
         return by_size[:_LARGEST_MESSAGES]
 
     @cached_property
-    def resent_tokens(self) -> int:
-        """History that an earlier call had sent. The newest reply and tool results are not part of it."""
-        tokens = 0
-        first = self.calls[0]
-        if first.call != 1 and prices.is_billed(first):  # the source starts in the middle of the conversation
-            tokens += first.parts.history
-        for before, call in pairwise(self.calls):
-            if prices.is_billed(call):
-                tokens += min(call.parts.history, before.parts.history + before.parts.current)
-        return tokens
+    def charges(self) -> Charges:
+        main = Bill()
+        side = Bill()
+        costs = list(map(main.add_call, self.calls, resent_tokens_of(self.calls)))
+        costs += map(side.add_call, self.side_calls)
+        return Charges(main, side, costs)
 
     @cached_property
     def cost(self) -> float | None:
         """US dollars, side calls included. None unless every call has a price."""
-        return prices.sum_if_known([prices.as_recorded(call) for call in (*self.calls, *self.side_calls)])
+        return prices.sum_if_known(self.charges.costs)
 
     @property
     def cost_with_agents(self) -> float | None:
         return prices.sum_if_known([curve.cost for curve in self.curves])
+
+    def put_away(self, calls: Sequence[CallRecord], side_calls: Sequence[CallRecord]) -> None:
+        """Keep only the summary. The two sequences stand in for the calls, and read them again on demand."""
+        self.all_findings, self.cost  # noqa: B018  Each is kept once it has been worked out.
+        self.calls = calls
+        self.side_calls = side_calls
+        vars(self).pop("charges", None)
+
+
+def large_messages_of(calls: Sequence[CallRecord]) -> list[LargeMessage]:
+    """Each message that was ever among the largest of a call."""
+    # Trimming changes a message's position. So it is known by its size, role and tool, and by how many
+    # such messages come before it in the same call.
+    messages: dict[object, LargeMessage] = {}
+    carried: set[object] = set()
+    for index, call in enumerate(calls):
+        listed = set()
+        earlier: dict[object, int] = {}
+        for block in call.largest:
+            likeness = (block.tokens, block.role, block.tool)
+            earlier[likeness] = earlier.get(likeness, 0) + 1
+            identity = (likeness, earlier[likeness])
+            listed.add(identity)
+            if identity not in messages:
+                messages[identity] = LargeMessage(block, index, call.turn)
+        if call.compaction or len(listed) < _LARGEST_MESSAGES:
+            carried = set()
+        # Larger messages push one off the list, but it stays in the prompt until history is removed.
+        smallest = call.largest[-1].tokens if call.largest else 0
+        pushed_off = [each for each in carried - listed if messages[each].block.tokens <= smallest]
+        carried = {*listed, *pushed_off}
+        if prices.is_billed(call):
+            for each in carried:
+                messages[each].calls += 1
+    return list(messages.values())
 
 
 class Conversations(list[Conversation]):
@@ -212,6 +263,7 @@ class Conversations(list[Conversation]):
 
     def __init__(self) -> None:
         self.stray_side_calls: list[CallRecord] = []
+        self.coverage = Coverage()
 
     @property
     def all_calls(self) -> list[CallRecord]:
@@ -238,6 +290,10 @@ class Conversations(list[Conversation]):
             main.side_calls = side_calls
             main.agents = curves[1:]
             self.append(main)
+            self.coverage.add([curve.calls for curve in curves])
+
+    def sort_worst_first(self) -> None:
+        self.sort(key=_worst_first)
 
 
 def group(records: Iterable[CallRecord]) -> Conversations:
@@ -251,7 +307,7 @@ def group(records: Iterable[CallRecord]) -> Conversations:
     conversations = Conversations()
     for calls in by_id.values():
         conversations.join(calls, side_callers)
-    conversations.sort(key=_worst_first)
+    conversations.sort_worst_first()
     return conversations
 
 
@@ -263,6 +319,8 @@ def _by_curve(calls: list[CallRecord]) -> dict[str | None, list[CallRecord]]:
     """The main calls. Each worker gives the main curve to the agent that it meets first."""
     main = [call for call in calls if call.kind == "main"]
     named = {call.curve for call in main if call.curve}
+    if main and not named:
+        return {None: main}
     by_curve: defaultdict[str | None, list[CallRecord]] = defaultdict(list)
     for call in main:
         agent = label_of(call, "agent") or call.caller
@@ -280,6 +338,8 @@ def _curve(name: str, curve: str | None, calls: list[CallRecord]) -> Conversatio
 
 def _correct_single_calls(calls: list[CallRecord]) -> None:
     """Find the side calls of a caller that no worker saw often enough to know it."""
+    if not any(map(attrgetter("caller"), calls)):
+        return
     main = [index for index, call in enumerate(calls) if call.kind == "main" and call.curve is None]
     for before, index, after in zip(main, main[1:], main[2:], strict=False):
         call = calls[index]
@@ -306,7 +366,7 @@ def _split_at_restarts(calls: list[CallRecord]) -> list[list[CallRecord]]:
     first = None
     for call in calls:
         if call.kind == "main" and call.curve is None:
-            if first and had_history and _is_opening(call, first):
+            if call.call == 1 and first and had_history and _is_opening(call, first):
                 runs.append([])
                 first = None
             first = first or call
@@ -320,7 +380,7 @@ def _is_opening(call: CallRecord, first: CallRecord) -> bool:
         return False
     if first.call == 1 and _carried_tokens(call) > _carried_tokens(first) + _CLOCK_TOKENS:
         return False  # the history has moved into memory, and this call's worker had not seen it
-    return call.call == 1 and not call.parts.history
+    return not call.parts.history
 
 
 def _carried_tokens(call: CallRecord) -> int:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import takewhile
 from statistics import median_high
 
 from histwatch._measure.room import room_left_of
@@ -15,6 +16,7 @@ Timer = Callable[[CallRecord], float | None]  # milliseconds
 
 _ROUNDING = 0.02  # how far two forecasts may differ and still be the same to a reader
 _FEWEST_TIMED_CALLS = 6
+_FAR = 300  # turns, which few chats ever reach
 _MANAGERS: dict[Mode, str] = {
     "A": "a framework or the provider",
     "B": "the app's own code",
@@ -64,7 +66,9 @@ class Description:
 
     @property
     def manager(self) -> str:
-        """Who keeps the history."""
+        """Who keeps the history. A chat log does not show it."""
+        if self.curve.is_chat_log:
+            return ""
         return shortened(self.curve.last.owner) if self.has_named_manager else _MANAGERS[self.curve.last.mode]
 
     @property
@@ -101,9 +105,10 @@ class Description:
     def story(self) -> str:
         """The shape and the growth, in sentences."""
         shape = self.curve.shape
-        sentence = f"Its shape is {shape}: {wording.SHAPES[shape]}."
-        if shape == "unknown":
-            sentence = "There are too few calls to tell its shape."
+        sentence = f"{wording.capital(wording.SHAPES[shape])}."
+        largest = self.curve.largest[0] if shape == "step" and self.curve.largest else None
+        if largest and largest.call_index and largest.turn is not None:
+            sentence = f"One large message was added at turn {largest.turn:,}."
         if not self.growing_part and (round(self.rate or 0) < 1 or shape == "flat"):
             return sentence
         when = " between compactions" if shape == "sawtooth" else ""
@@ -182,6 +187,10 @@ def outlook_of(conversation: Conversation) -> Outlook:
         return Outlook(
             "refused", f"The last call had {last.prompt_size:,} tokens, and was refused as too large."
         )
+    if conversation.is_over_limit:
+        return _over_the_limit(conversation)
+    if is_far_from_limit(conversation):
+        return Outlook("far from the limit", "")
     if last.forecast:
         return _countdown(conversation, last.forecast)
     if conversation.shape == "sawtooth":
@@ -200,6 +209,18 @@ def outlook_of(conversation: Conversation) -> Outlook:
     return Outlook("not growing", "At this size it will not reach the limit.")
 
 
+def is_far_from_limit(conversation: Conversation) -> bool:
+    """So far that a number of turns would claim more than a short curve can tell."""
+    return _FAR <= conversation.distance_to_limit < math.inf and not conversation.is_at_risk
+
+
+def _over_the_limit(conversation: Conversation) -> Outlook:
+    limit = conversation.last.window_limit or 0
+    *_, first = takewhile(lambda call: call.prompt_size > limit, reversed(list(conversation.calls)))
+    since = "" if first.turn is None else f" since turn {first.turn:,}"
+    return Outlook(f"over the limit{since}", "Trim or summarise the history before each call.")
+
+
 def _countdown(conversation: Conversation, forecast: Forecast) -> Outlook:
     unit = "call"
     left = forecast.calls_left
@@ -211,7 +232,10 @@ def _countdown(conversation: Conversation, forecast: Forecast) -> Outlook:
     units_per_call = left / forecast.calls_left if forecast.calls_left else 1  # the range is given in calls
     fewest = int(forecast.calls_left_low * units_per_call)
     most = math.ceil(forecast.calls_left_high * units_per_call)
-    detail = f"It will probably reach the limit in {fewest:,} to {counted(most, unit)}"
+    if not most:
+        return Outlook("at the limit", f"The next {unit} will probably not fit.")
+    span = counted(most, unit) if fewest == most else f"{fewest:,} to {counted(most, unit)}"
+    detail = f"It will probably reach the limit in {span}"
     if watermark := conversation.last.watermark:
         detail += f", unless it compacts at {watermark:,} tokens"
     arithmetic = _arithmetic(room_left_of(conversation.last), growth, left, unit)

@@ -38,6 +38,7 @@ class RebuiltCall:
     record: CallRecord
     fixed_tokens: int  # all that is neither history nor the user's new input
     additions: list[Addition]  # since the call before
+    output_tokens: int | None
 
 
 def rebuild(records: Sequence[CallRecord]) -> list[RebuiltCall]:
@@ -45,7 +46,9 @@ def rebuild(records: Sequence[CallRecord]) -> list[RebuiltCall]:
     before = None
     for record in records:
         fixed_tokens = record.prompt_size - record.parts.history - record.parts.current
-        calls.append(RebuiltCall(record, fixed_tokens, _additions(before, record)))
+        calls.append(
+            RebuiltCall(record, fixed_tokens, _additions(before, record), prices.usage_of(record).output)
+        )
         before = record
     return calls
 
@@ -59,7 +62,7 @@ def _additions(before: CallRecord | None, record: CallRecord) -> list[Addition]:
         reply_tokens -= before.parts.history + before.parts.current
         result_tokens -= before.tool_result_tokens
         if record.compaction or reply_tokens < 0:  # history was removed, so only the reply's size is known
-            reply_tokens = (before.output_tokens or 0) + PER_MESSAGE
+            reply_tokens = (prices.usage_of(before).output or 0) + PER_MESSAGE
             result_tokens = 0
     additions = []
     if reply_tokens:
@@ -90,7 +93,7 @@ def _keep_everything(calls: Sequence[RebuiltCall], watermark: int) -> Iterator[S
         for addition in call.additions:
             history_tokens += addition.step.tokens
         tokens = call.fixed_tokens + history_tokens
-        yield SimulatedCall(call.record, tokens, unchanged, call.record.output_tokens)
+        yield SimulatedCall(call.record, tokens, unchanged, call.output_tokens)
         unchanged = tokens
 
 
@@ -103,7 +106,7 @@ def _window(calls: Sequence[RebuiltCall], watermark: int) -> Iterator[SimulatedC
             if removed:
                 unchanged = min(unchanged, call.fixed_tokens)
         tokens = call.fixed_tokens + window.tokens
-        yield SimulatedCall(call.record, tokens, unchanged, call.record.output_tokens)
+        yield SimulatedCall(call.record, tokens, unchanged, call.output_tokens)
         unchanged = tokens
 
 
@@ -124,7 +127,7 @@ def _compact(calls: Sequence[RebuiltCall], watermark: int, summarise: bool) -> I
                     unchanged = min(unchanged, call.fixed_tokens)
                     yield summariser_call
         tokens = call.fixed_tokens + history.summary_tokens + history.tokens
-        yield SimulatedCall(call.record, tokens, unchanged, call.record.output_tokens)
+        yield SimulatedCall(call.record, tokens, unchanged, call.output_tokens)
         unchanged = tokens
 
 

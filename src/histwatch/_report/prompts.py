@@ -15,15 +15,17 @@ from histwatch._printable import counted, printable
 from histwatch._prompt.listing import SCHEMAS, ListedMessage, Lister
 from histwatch._prompt.marks import Marks
 from histwatch._record import CallRecord
-from histwatch._report.conversations import group
+from histwatch._report.conversations import Conversation, group
 from histwatch._settings import Settings
 from histwatch._sinks import prompts_file
 from histwatch._sinks.prompts_file import KeptCall, is_prompts_file
+from histwatch.history._stand_ins import STAND_IN_OPENING
 
 ChangeKind = Literal["kept", "added", "moved", "edited", "removed"]
 
 _ALIKE = 0.75  # the share of text that an edited message has in common with its earlier form
 _COMPARED_CHARS = 2_000  # comparing takes time with the square of the length
+_OPENING_CHARS = 20
 _NEAR = 8  # how many new messages are tried as the edited form of an old one
 
 
@@ -65,8 +67,17 @@ class Change:
         return self.entry.message.tokens - (self.before.message.tokens if self.before else 0)
 
     @property
+    def is_masking(self) -> bool:
+        """A tool's result, or any message that `history` stores, gave way to a much shorter text."""
+        message = self.entry.message
+        if self.kind != "edited" or self.before is None:
+            return False
+        is_shortened_result = message.role == "tool" and 2 * message.tokens < self.before.message.tokens
+        return is_shortened_result or _is_stand_in(message, self.before.message)
+
+    @property
     def label(self) -> str:
-        text = f"{self.kind.capitalize()}: {self.entry.label}"
+        text = f"{'Masked' if self.is_masking else self.kind.capitalize()}: {self.entry.label}"
         if self.before is None:
             return text
         if self.kind == "moved":
@@ -154,11 +165,17 @@ def _edits(left: Sequence[Placed], came: Sequence[Placed]) -> dict[int, Placed]:
     return edited_from
 
 
+def _is_stand_in(new: ListedMessage, old: ListedMessage) -> bool:
+    return STAND_IN_OPENING in new.text and STAND_IN_OPENING not in old.text
+
+
 def _is_edit(old: ListedMessage, new: ListedMessage) -> bool:
     if old.role != new.role:
         return False
     if old.call_ids or new.call_ids:
         return list(old.call_ids) == list(new.call_ids)
+    if _is_stand_in(new, old):
+        return old.text[:_OPENING_CHARS] in new.text  # a stand-in quotes the start of its text
     if "history" not in old.parts and old.parts.keys() & new.parts.keys():
         return True  # the app rewrites its system prompt, state and memory in place
     if old.text in new.text or new.text in old.text:
@@ -255,6 +272,24 @@ def _as_reported(calls: Sequence[KeptCall]) -> list[KeptPrompt]:
                 )
                 prompts[call.started_ns] = KeptPrompt(heading, kept.record, kept.messages)
     return [prompts[place] for place in sorted(prompts)]
+
+
+def identity_of(call: CallRecord) -> tuple[str | None, int, int]:
+    """Within a conversation. A backend may keep less than nanoseconds, and a chat log has no times at all."""
+    return call.curve, call.started_ns // 10**6, call.input_tokens
+
+
+def are_of(prompts: Sequence[KeptPrompt], conversations: Sequence[Conversation]) -> bool:
+    """Whether any of the prompts was sent by a call of these conversations."""
+    kept: defaultdict[str, set[object]] = defaultdict(set)
+    for prompt in prompts:
+        kept[prompt.record.conversation_id].add(identity_of(prompt.record))
+    return any(
+        not kept[curve.last.conversation_id].isdisjoint(map(identity_of, curve.calls))
+        for conversation in conversations
+        for curve in conversation.curves
+        if curve.last.conversation_id in kept
+    )
 
 
 def by_conversation(prompts: Sequence[KeptPrompt]) -> dict[str, list[KeptPrompt]]:

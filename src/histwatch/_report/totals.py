@@ -1,22 +1,27 @@
-"""What conversations add up to: in all, by tool, and by the value of a label.
+"""What conversations add up to: in all, by tool, by message and by kind of finding.
 
 Each sum takes one conversation at a time, and keeps none of its calls.
 """
 
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from histwatch._logs.options import label_of, label_pairs, why_no_label
+from msgspec.structs import astuple
+
+from histwatch._model import CallSite
 from histwatch._printable import counted, shortened, some_of
 from histwatch._record import PART_NAMES, CallRecord, Shape
 from histwatch._report import prices, wording
-from histwatch._report.conversations import Conversation, Conversations, has_parts
+from histwatch._report.bill import Bill
+from histwatch._report.conversations import Conversation, Conversations, LargeMessage, large_messages_of
 from histwatch._report.problems import Problem, worst_first
 
 _TOOLS_NAMED = 5
+_SITES_NAMED = 3
+_MESSAGES_KEPT = 10
+_NOTABLE_MESSAGE = 300  # tokens: longer than most of what people and models say
 _NOTABLE_SHARE = 0.2  # of all input
 
 
@@ -71,77 +76,23 @@ class FindingTotal:
     conversations: int
     wasted_tokens: int
     cost: float | None  # of the wasted tokens; None unless all of them have a price
-
-
-@dataclass
-class Bill:
-    """Tokens and money leave out the failed calls that were not billed."""
-
-    calls: int = 0
-    input_tokens: int = 0
-    cached_tokens: int = 0
-    cache_written_tokens: int = 0
-    output_tokens: int = 0
-    cost: float | None = None  # US dollars, for the calls that have a price; None if none has
-    cache_write_cost: float | None = None  # it is part of `cost`
-    unpriced_calls: int = 0
-    unpriced_models: set[str] = field(default_factory=set)
-
-    def add_call(self, call: CallRecord) -> None:
-        self.calls += 1
-        if not prices.is_billed(call):
-            return
-        usage = prices.usage_of(call)
-        self.input_tokens += usage.input
-        self.cached_tokens += usage.cached
-        self.cache_written_tokens += usage.written
-        self.output_tokens += usage.output or 0
-        if usage.written:
-            self.cache_write_cost = prices.plus(self.cache_write_cost, prices.of_cache_writes(call))
-        cost = prices.of_usage(call, usage)
-        self.cost = prices.plus(self.cost, cost)
-        if cost is None:
-            self.unpriced_calls += 1
-            if prices.priced_model(call) is None:
-                self.unpriced_models.add(call.model)
+    sites: Sequence[CallSite]  # the one with the most waste first
 
     @property
-    def price_basis(self) -> str:
-        basis = f"at {prices.basis()}"
-        if not self.cached_tokens:
-            basis += ", with no cached tokens reported"
-        if self.unpriced_calls:
-            calls = counted(self.unpriced_calls, "call")
-            basis += f"; this leaves out {calls} whose price or usage is not known"
-        return basis
+    def other_sites(self) -> str:
+        """The lines of code beside that of the worst. It is empty if there are none."""
+        others = [wording.site(site) for site in self.sites if site != self.finding.site]
+        return f"Also called from {some_of(others, _SITES_NAMED)}." if others else ""
+
+
+@dataclass(frozen=True)
+class CostlyMessage:
+    conversation_id: str
+    message: LargeMessage
 
     @property
-    def how_to_price(self) -> str:
-        """It is empty if every call has a price."""
-        if self.unpriced_models:
-            model = shortened(min(self.unpriced_models), 60)
-            others = len(self.unpriced_models) - 1
-            models = f"{model} and {counted(others, 'other model')}" if others else model
-            return (
-                f"No price is known for {models}. Give one in US dollars for a million tokens: "
-                f"--price {shlex.quote(f'{model}=INPUT,OUTPUT')}."
-            )
-        if self.unpriced_calls:
-            advice = 'For chat streams, set stream_options={"include_usage": True}.'
-            return f"Some calls reported no usage. {advice}"
-        return ""
-
-    @property
-    def cache_use(self) -> str:
-        """It is empty if no call used the provider's cache."""
-        if not self.cached_tokens and not self.cache_written_tokens:
-            return ""
-        text = f"{self.cached_tokens:,} input tokens were read from the provider's cache"
-        if self.cache_written_tokens:
-            text += f", and {self.cache_written_tokens:,} were written to it"
-            if self.cache_write_cost is not None:
-                text += f". The writes cost {wording.money(self.cache_write_cost)}"
-        return f"{text}."
+    def name(self) -> str:
+        return wording.message(self.message.block)
 
 
 @dataclass
@@ -150,7 +101,9 @@ class Totals(Bill):
 
     conversations: int = 0
     parts: Counter[str] = field(default_factory=Counter)  # of the main calls
-    resent_tokens: int = 0
+    growing_sites: Counter[CallSite] = field(default_factory=Counter)  # resent tokens, where nothing is cut
+    at_risk: int = 0  # conversations
+    messages: list[CostlyMessage] = field(default_factory=list)  # the costliest first
     side: Bill = field(default_factory=Bill)
     has_chat_logs: bool = False
     has_parts: bool = False  # of any call
@@ -164,22 +117,43 @@ class Totals(Bill):
         self.shapes[conversation.shape] += 1
         self.has_chat_logs |= conversation.is_chat_log
         self._found += [_Found(conversation, problem) for problem in conversation.all_findings]
+        if any(curve.is_at_risk for curve in conversation.curves):
+            self.at_risk += 1
         for curve in conversation.curves:
-            self.has_parts |= curve.has_parts
-            self.resent_tokens += curve.resent_tokens
-            for call in curve.calls:
-                self._add_main_call(call)
-        for call in conversation.side_calls:
-            self.add_side_call(call)
+            self._add_charges(curve)
+            self._add_parts(curve.calls)
+            self._add_messages(curve, conversation)
 
-    def _add_main_call(self, call: CallRecord) -> None:
-        self.add_call(call)
-        if call.input_tokens and not has_parts(call):
-            self.calls_without_parts += 1
-        if prices.is_billed(call):
-            self._tools.add(call)
-            for part in PART_NAMES:
-                self.parts[part] += getattr(call.parts, part)
+    def _add_charges(self, curve: Conversation) -> None:
+        charges = curve.charges
+        self.add_bill(charges.main)
+        self.add_bill(charges.side)
+        self.side.add_bill(charges.side)
+        self.has_parts |= curve.has_parts
+        if curve.last.site and not curve.bounded:
+            self.growing_sites[curve.last.site] += charges.main.resent_tokens
+
+    def _add_parts(self, calls: Sequence[CallRecord]) -> None:
+        self.calls_without_parts += sum([0 < call.input_tokens <= call.parts.other for call in calls])
+        billed = list(filter(prices.is_billed, calls))
+        columns = zip(*[astuple(call.parts) for call in billed], strict=True)
+        for part, column in zip(PART_NAMES, columns, strict=False):
+            self.parts[part] += sum(column)
+        for call in billed:
+            if call.tools:
+                self._tools.add(call)
+
+    def _add_messages(self, curve: Conversation, conversation: Conversation) -> None:
+        largest = max([call.largest[0].tokens for call in curve.calls if call.largest], default=0)
+        is_full = len(self.messages) == _MESSAGES_KEPT
+        least = self.messages[-1].message.tokens_sent if is_full else 0
+        if largest < _NOTABLE_MESSAGE or largest * len(curve.calls) <= least:
+            return
+        for message in large_messages_of(curve.calls):
+            if message.block.tokens >= _NOTABLE_MESSAGE and message.calls > 1:
+                self.messages.append(CostlyMessage(conversation.id, message))
+        self.messages.sort(key=lambda each: -each.message.tokens_sent)
+        del self.messages[_MESSAGES_KEPT:]
 
     def add_side_call(self, call: CallRecord) -> None:
         self.add_call(call)
@@ -188,6 +162,10 @@ class Totals(Bill):
     @property
     def history_share(self) -> float:
         return self.resent_tokens / self.input_tokens if self.input_tokens else 0.0
+
+    @property
+    def history_cost_share(self) -> float | None:
+        return self.resent_cost / self.cost if self.cost and self.has_parts else None
 
     @cached_property
     def tools(self) -> list[ToolTotal]:
@@ -240,62 +218,15 @@ def _finding_total(kind: Sequence[_Found]) -> FindingTotal:
     going_on = [found for found in kind if not found.problem.stopped]
     worst = worst_first(going_on or kind, lambda found: [found.problem])[0]
     wasteful = [found.problem for found in kind if found.problem.wasted_tokens]
+    sites: Counter[CallSite] = Counter()
+    for found in kind:
+        if found.problem.site:
+            sites[found.problem.site] += found.problem.wasted_tokens or 1
     return FindingTotal(
         finding=worst.problem,
         worst=worst.conversation,
         conversations=len({found.conversation.id for found in kind}),
         wasted_tokens=sum(problem.wasted_tokens or 0 for problem in wasteful),
         cost=prices.sum_if_known([problem.cost for problem in wasteful]),
+        sites=[site for site, _ in sites.most_common()],
     )
-
-
-@dataclass
-class Group(Bill):
-    value: str | None = None  # None for the calls without the label
-    conversations: int = 0  # one whose label changes is in several groups
-    with_findings: int = 0  # conversations with a finding on a call of this group
-    peak_tokens: int = 0
-
-    @property
-    def cost_in_words(self) -> str:
-        """Such as "$1.20+", where some calls have no price."""
-        return wording.money(self.cost) + ("+" if self.cost is not None and self.unpriced_calls else "")
-
-
-class Groups:
-    def __init__(self, key: str) -> None:
-        self.key = key
-        self._by_value: dict[str | None, Group] = {}
-
-    def add(self, conversation: Conversation) -> None:
-        for value in {self.add_call(call) for call in conversation.all_calls}:
-            self._by_value[value].conversations += 1
-        for value in {label_of(sighting.call, self.key) for sighting in conversation.sightings()}:
-            self._by_value[value].with_findings += 1
-
-    def add_call(self, call: CallRecord) -> str | None:
-        """Returns the value of its group."""
-        value = label_of(call, self.key)
-        if value not in self._by_value:
-            self._by_value[value] = Group(value=value)
-        group = self._by_value[value]
-        group.add_call(call)
-        group.peak_tokens = max(group.peak_tokens, call.prompt_size)
-        return value
-
-    @property
-    def rows(self) -> list[Group]:
-        """The most input first."""
-        return sorted(self._by_value.values(), key=lambda row: -row.input_tokens)
-
-
-def group_by(key: str, conversations: Conversations) -> Groups:
-    """A ValueError says so if no call has the label."""
-    groups = Groups(key)
-    for call in conversations.stray_side_calls:
-        groups.add_call(call)
-    for conversation in conversations:
-        groups.add(conversation)
-    if all(row.value is None for row in groups.rows):
-        raise ValueError(f"--by: {why_no_label(label_pairs(conversations.all_calls), key)}")
-    return groups

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from histwatch._findings import codes_with
 from histwatch._report import wording
 from histwatch._report.conversations import Conversation
-from histwatch._report.description import outlook_of
+from histwatch._report.description import is_far_from_limit, outlook_of
+from histwatch._report.groups import Regression
 from histwatch._report.totals import FindingTotal, Totals
 from histwatch._report.wording import Tone
 
@@ -23,6 +24,14 @@ class Verdict:
     first_fix: FindingTotal | None = None
     explanation: str = ""  # where there is nothing to fix first
     others: str = ""  # the problems of the conversations that the headline leaves out
+    regression: Regression | None = None  # the one that the headline names
+
+    @property
+    def sentences(self) -> str:
+        """What follows the headline."""
+        if self.regression:
+            return f"{self.explanation} {self.others}".strip()
+        return f"{self.others} {'' if self.first_fix else self.explanation}".strip()
 
 
 @dataclass(frozen=True)
@@ -38,8 +47,7 @@ class _Case:
 
 
 def _is_over(curve: Conversation) -> bool:
-    limit = curve.last.window_limit
-    return curve.at_the_limit and limit is not None and curve.last.prompt_size > limit
+    return curve.at_the_limit and curve.is_over_limit
 
 
 def _harms_users(curve: Conversation) -> bool:
@@ -86,7 +94,18 @@ _CASES = (
 )
 
 
-def verdict_on(conversations: Sequence[Conversation], totals: Totals) -> Verdict:
+def verdict_on(
+    conversations: Sequence[Conversation], totals: Totals, regression: Regression | None = None
+) -> Verdict:
+    """A release that made the same turns costlier comes before all that does not harm users."""
+    verdict = _on_conversations(conversations, totals)
+    if regression is None or verdict.tone == "bad":
+        return verdict
+    others = "" if verdict.tone == "good" else f"{verdict.headline} {verdict.others}".rstrip()
+    return Verdict("warn", regression.headline, verdict.first_fix, regression.cause, others, regression)
+
+
+def _on_conversations(conversations: Sequence[Conversation], totals: Totals) -> Verdict:
     first_fix = _first_fix(totals)
     # The headline and the first fix must be about the same conversation.
     judged = [first_fix.worst] if first_fix and first_fix.finding.is_urgent else conversations
@@ -137,6 +156,8 @@ def _say(number: int, total: int, singular: str, plural: str, ending: str = "") 
 def _why_all_is_well(curves: Sequence[Conversation]) -> str:
     nearest = min(curves, key=lambda curve: curve.distance_to_limit)
     if nearest.calls_left is not None:
+        if is_far_from_limit(nearest):
+            return "Every conversation is far from its limit."
         return (
             "A history that grows is normal while there is room for it. The conversation that is nearest to "
             f"its limit has {outlook_of(nearest).headline}."

@@ -2,26 +2,18 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import Literal
 
 from histwatch._findings import codes_with
 from histwatch._record import CallRecord
-from histwatch._report import prices
-from histwatch._report.conversations import ALARMING_STATUSES, has_parts
+from histwatch._report import prices, watermarks
+from histwatch._report.conversations import ALARMING_STATUSES, Conversation, has_parts
 from histwatch._report.policies import LONGEST_SUMMARY, POLICIES, SHORTEST_SUMMARY, cache_use, rebuild
+from histwatch._report.watermarks import WORTH_A_CHANGE, Watermark
 
-_SHARE_OF_LIMIT = 0.7  # the middle of the range that the findings advise
-_LONG_CONVERSATION = 0.9  # the quantile of peak size that stands for a long conversation
-
-Basis = Literal["given", "declared", "limit", "size"]
-_WATERMARK_BASES = {
-    "given": "",
-    "declared": " (the app's own)",
-    "limit": f" ({_SHARE_OF_LIMIT:.0%} of the model's limit)",
-    "size": " (half of a long history, because the model's limit is not known)",
-}
+_MOST_CALLS = 5_000  # that are simulated; each takes ten times as long as reading it
+_FEWEST_SAMPLED = 30  # curves
 
 # From the policy that loses least of the conversation to the one that loses most.
 _ACTIONS = {
@@ -29,7 +21,12 @@ _ACTIONS = {
     "summarising": "Summarise old turns, with history.Compactor and a summariser.",
     "window": "Keep only the newest turns, with history.trim.",
 }
-_WORTH_A_CHANGE = 0.05  # a smaller saving is within the error of the simulation
+_WHY = {
+    "masking": "Most of the history is large results, so no turn has to be removed.",
+    "summarising": "Masking would not be enough, and a summary keeps more of the old turns than a window.",
+    "window": "Masking would not be enough, and summaries would cost too much or not fit.",
+}
+_RECORDED = "as recorded"
 _ABOUT_AS_GOOD = 0.1  # as a share of the input that keeping everything sends above the watermark
 
 _METHOD = (
@@ -60,12 +57,6 @@ _ALREADY_COMPACTED = (
 )
 
 
-@dataclass(frozen=True)
-class Watermark:
-    tokens: int
-    basis: Basis
-
-
 @dataclass
 class Outcome:
     policy: str  # as shown to the reader
@@ -88,86 +79,177 @@ class Outcome:
         self.cached_tokens += usage.cached
         self.output_tokens += usage.output or 0
         self.tokens_over += max(prompt_size - watermark, 0)
-        if record.output_tokens is None:  # it has no recorded cost, so every policy leaves it out
+        if record.output_tokens is None and record.counted_output_tokens is None:
+            # It has no recorded cost, so every policy leaves it out.
             return
         self.cost = prices.plus(self.cost, prices.of_usage(record, usage))
+
+    def add_outcome(self, other: "Outcome", weight: float) -> None:
+        self.peak_tokens = max(self.peak_tokens, other.peak_tokens)
+        self.peak_where_reached = max(self.peak_where_reached, other.peak_where_reached)
+        self.total_tokens += round(weight * other.total_tokens)
+        self.cached_tokens += round(weight * other.cached_tokens)
+        self.output_tokens += round(weight * other.output_tokens)
+        self.tokens_over += round(weight * other.tokens_over)
+        if other.cost is not None:
+            self.cost = prices.plus(self.cost, weight * other.cost)
 
 
 @dataclass(frozen=True)
 class Advice:
-    policy: str | None  # None: change nothing
+    policy: str | None  # None: none of the policies
     action: str
     reason: str
 
 
 @dataclass(frozen=True)
 class WhatIf:
-    watermarks: tuple[Watermark, ...]  # the one that most conversations have comes first
+    watermarks: tuple[Watermark, ...]  # the one that most input has comes first
     recorded: Outcome
     outcomes: tuple[Outcome, ...]  # keeping everything comes first
     advice: Advice
-    caveats: tuple[str, ...]
+    caveats: tuple[str, ...]  # the one that matters most comes first
+    sample_note: str = ""  # empty if every conversation was simulated
 
     @property
     def assumptions(self) -> tuple[str, ...]:
-        return (*self.caveats, *_METHOD)
+        return tuple(filter(None, (*self.caveats, self.sample_note, *_METHOD)))
 
     @property
     def watermark(self) -> int:
         return self.watermarks[0].tokens
 
     @property
-    def watermarks_in_words(self) -> str:
-        """Such as "a watermark of 90,000 tokens (70% of the model's limit)"."""
-        usual = self.watermarks[0]
-        text = f"a watermark of {usual.tokens:,} tokens{_WATERMARK_BASES[usual.basis]}"
-        others = sorted({each.tokens for each in self.watermarks} - {usual.tokens})
-        if others:
-            sizes = f"{others[0]:,}" if len(others) == 1 else f"{others[0]:,} to {others[-1]:,}"
-            text += f", or {sizes} for conversations with another model or watermark"
-        return text
+    def has_rows(self) -> bool:
+        """If no policy would send anything else than the app did, a table says nothing."""
+        return any(outcome.total_tokens != self.recorded.total_tokens for outcome in self.outcomes[1:])
 
     @property
-    def is_reached(self) -> bool:
-        """If no conversation reaches its watermark, all the policies give the same numbers."""
-        return self.outcomes[0].tokens_over > 0
+    def rows(self) -> list[Outcome]:
+        """Keeping everything is left out if that is what the app did."""
+        is_same = self.outcomes[0].total_tokens == self.recorded.total_tokens
+        return [self.recorded, *self.outcomes[1 if is_same else 0 :]]
+
+    @property
+    def advised(self) -> Outcome | None:
+        return next((outcome for outcome in self.outcomes if outcome.policy == self.advice.policy), None)
+
+    def saving_of(self, outcome: Outcome) -> float:
+        """As a share of the recorded cost, or of the recorded input where there is no price."""
+        return -_change(outcome, self.recorded)
+
+    @property
+    def watermarks_in_words(self) -> str:
+        """Such as "a watermark of 90,000 tokens (70% of the model's limit)"."""
+        return f"a watermark of {self.watermarks[0].in_words}"
+
+    @property
+    def other_watermarks(self) -> str:
+        """Such as "650 to 9,000". It is empty if all conversations have the same one."""
+        others = sorted({each.tokens for each in self.watermarks} - {self.watermark})
+        return " to ".join(f"{tokens:,}" for tokens in dict.fromkeys(others[:1] + others[-1:]))
 
 
-def compare(conversations: Sequence[Sequence[CallRecord]], watermark: int | None) -> WhatIf | None:
-    """None if no conversation has history to act on."""
-    usable = [calls for calls in conversations if _answered(calls) and any(map(has_parts, calls))]
-    if not any(map(_has_history, usable)):
-        return None
-    chosen = _watermarks(usable, watermark)
-    recorded = Outcome("as recorded")
-    outcomes = tuple(Outcome(policy) for policy in POLICIES)
-    for calls, its_watermark in zip(usable, chosen, strict=True):
-        _add(_answered(calls), its_watermark.tokens, recorded, outcomes)
-    caveats = (*_CAVEATS, _WITH_CACHE if recorded.cached_tokens else _WITHOUT_CACHE)
-    already_compacted = any(call.compaction for calls in usable for call in calls)
-    return WhatIf(
-        watermarks=tuple(each for each, _ in Counter(chosen).most_common()),
-        recorded=recorded,
-        outcomes=outcomes,
-        advice=_advise(usable, recorded, outcomes),
-        caveats=(*caveats, _ALREADY_COMPACTED) if already_compacted else caveats,
-    )
+class _Simulation:
+    """One curve, which stands for `weight` curves like it."""
 
+    def __init__(self, calls: Sequence[CallRecord], weight: float) -> None:
+        self.calls = calls
+        self.weight = weight
+        self.rebuilt = rebuild(calls)
+        self.peak = max(call.prompt_size for call in calls)
+        self.compacts = any(call.compaction for call in calls)
+        self._cache = cache_use(calls)
 
-def _add(calls: Sequence[CallRecord], watermark: int, recorded: Outcome, outcomes: Sequence[Outcome]) -> None:
-    is_reached = any(call.prompt_size > watermark for call in calls)
-    for call in calls:
-        recorded.add(call, call.prompt_size, prices.usage_of(call), watermark, is_reached)
-    rebuilt = rebuild(calls)
-    cache = cache_use(calls)
-    for outcome in outcomes:
+    def outcome(self, policy: str, watermark: Watermark) -> Outcome:
+        outcome = Outcome(policy)
+        is_reached = self.peak > watermark.tokens
+        # Nobody would replace a compaction that works with one that starts later.
+        is_left_alone = self.compacts and not is_reached and watermark.basis != "given"
+        if policy == _RECORDED or (is_left_alone and policy in _ACTIONS):
+            for call in self.calls:
+                outcome.add(call, call.prompt_size, prices.usage_of(call), watermark.tokens, is_reached)
+            return outcome
         # Until a policy first sends something else than the app did, the bill is the recorded one.
         has_departed = False
-        for simulated in POLICIES[outcome.policy](rebuilt, watermark):
+        for simulated in POLICIES[policy](self.rebuilt, watermark.tokens):
             record = simulated.record
             has_departed = has_departed or simulated.input_tokens != record.prompt_size
-            usage = cache.usage(simulated) if has_departed else prices.usage_of(record)
-            outcome.add(record, simulated.input_tokens, usage, watermark, is_reached)
+            usage = self._cache.usage(simulated) if has_departed else prices.usage_of(record)
+            outcome.add(record, simulated.input_tokens, usage, watermark.tokens, is_reached)
+        return outcome
+
+
+def for_curves(curves: Sequence[Conversation], watermark: int | None) -> WhatIf | None:
+    """Of many curves, a sample is simulated."""
+    usable = [curve for curve in curves if curve.has_parts]
+    if sum(len(curve.calls) for curve in usable) <= _MOST_CALLS:
+        return compare([curve.calls for curve in usable], watermark)
+    sample = _sample(usable)
+    found = compare([list(curve.calls) for curve in sample], watermark, list(sample.values()))
+    if found is None or len(sample) == len(usable):
+        return found
+    note = f"The rows are estimates, scaled up from a sample of {len(sample):,} of {len(usable):,} histories."
+    return replace(found, sample_note=note)
+
+
+def _sample(curves: Sequence[Conversation]) -> dict[Conversation, float]:
+    """Each with the number of curves that it stands for.
+
+    The curves are laid end to end by their input, and one is taken at every equal step. So a costly curve is
+    more likely to be taken than a cheap one, and the weighted input of the sample is the input of them all.
+    """
+    total = sum(curve.tokens_sent for curve in curves)
+    usual_length = sum(curve.tokens_sent * len(curve.calls) for curve in curves) / total
+    step = total / max(_MOST_CALLS // usual_length, _FEWEST_SAMPLED)
+    sample = {max(curves, key=attrgetter("peak_tokens")): 0.0}  # so that the peak is the real one
+    start = 0
+    for curve in sorted(curves, key=attrgetter("tokens_sent", "id")):
+        end = start + curve.tokens_sent
+        if times_taken := int(end / step + 0.5) - int(start / step + 0.5):
+            sample[curve] = times_taken * step / curve.tokens_sent
+        start = end
+    return sample
+
+
+def compare(
+    conversations: Sequence[Sequence[CallRecord]], watermark: int | None, weights: Sequence[float] = ()
+) -> WhatIf | None:
+    """None if no conversation has history to act on."""
+    usable = [
+        (calls, weight)
+        for calls, weight in zip(conversations, weights or [1.0] * len(conversations), strict=True)
+        if _answered(calls) and any(map(has_parts, calls))
+    ]
+    if not any(_has_history(calls) for calls, _ in usable):
+        return None
+    simulations = [_Simulation(_answered(calls), weight) for calls, weight in usable]
+
+    def run(policy: str, chosen: Sequence[Watermark]) -> Outcome:
+        total = Outcome(policy)
+        for simulation, its_watermark in zip(simulations, chosen, strict=True):
+            total.add_outcome(simulation.outcome(policy, its_watermark), simulation.weight)
+        return total
+
+    paid = run(_RECORDED, [Watermark(1, "given")] * len(simulations))
+    rebuilt = [simulation.rebuilt for simulation in simulations]
+    chosen = watermarks.choose(rebuilt, watermark, lambda tried: -_change(run("window", tried), paid))
+    recorded = run(_RECORDED, chosen)
+    outcomes = tuple(run(policy, chosen) for policy in POLICIES)
+    input_by_watermark: Counter[Watermark] = Counter()
+    for simulation, its_watermark in zip(simulations, chosen, strict=True):
+        input_by_watermark[its_watermark] += round(
+            simulation.weight * simulation.peak * len(simulation.calls)
+        )
+    compacts = any(simulation.compacts for simulation in simulations)
+    caveats = (*_CAVEATS, _WITH_CACHE if recorded.cached_tokens else _WITHOUT_CACHE)
+    return WhatIf(
+        watermarks=tuple(each for each, _ in input_by_watermark.most_common()),
+        recorded=recorded,
+        outcomes=outcomes,
+        advice=_advise(recorded, outcomes, any(_is_at_risk(calls) for calls, _ in usable), compacts),
+        caveats=(*caveats, _ALREADY_COMPACTED) if compacts else caveats,
+    )
 
 
 def _answered(calls: Sequence[CallRecord]) -> list[CallRecord]:
@@ -179,68 +261,42 @@ def _has_history(calls: Sequence[CallRecord]) -> bool:
     return len(answered) > 1 and any(call.parts.history for call in answered)
 
 
-def _watermarks(conversations: Sequence[Sequence[CallRecord]], given: int | None) -> list[Watermark]:
-    if given:
-        return [Watermark(given, "given")] * len(conversations)
-    without_limit = Watermark(_halving_history(conversations), "size")
-    return [_of_its_own(calls[-1]) or without_limit for calls in conversations]
-
-
-def _halving_history(conversations: Sequence[Sequence[CallRecord]]) -> int:
-    """A watermark that would halve the history of a long conversation."""
-    size = attrgetter("prompt_size")
-    peaks = sorted((max(calls, key=size) for calls in conversations), key=size)
-    peak = peaks[int(_LONG_CONVERSATION * len(peaks))]
-    return _to_two_digits(peak.prompt_size - peak.parts.history // 2)
-
-
-def _of_its_own(last: CallRecord) -> Watermark | None:
-    if last.watermark:
-        return Watermark(last.watermark, "declared")
-    if last.window_limit:
-        return Watermark(_to_two_digits(int(_SHARE_OF_LIMIT * last.window_limit)), "limit")
-    return None
-
-
-def _to_two_digits(tokens: int) -> int:
-    return max(round(tokens, 2 - len(str(tokens))), 1)
-
-
-def _advise(
-    conversations: Sequence[Sequence[CallRecord]], recorded: Outcome, outcomes: Sequence[Outcome]
-) -> Advice:
+def _advise(recorded: Outcome, outcomes: Sequence[Outcome], is_at_risk: bool, compacts: bool) -> Advice:
     """The first of `outcomes` keeps everything."""
-    best = _best(outcomes)
-    helps = best.tokens_over < recorded.tokens_over
-    if any(map(_is_at_risk, conversations)):
-        if helps:
-            return Advice(best.policy, _ACTIONS[best.policy], _effect(best, recorded))
+    holding = _holding_the_watermark(outcomes)
+    helping = [outcome for outcome in holding if outcome.tokens_over < recorded.tokens_over]
+    saving = [outcome for outcome in helping if _change(outcome, recorded) <= -WORTH_A_CHANGE]
+    if advised := saving or (helping if is_at_risk else []):
+        best = advised[0]
+        why = _WHY[best.policy] if saving else f"A conversation is heading for its limit. {_WHY[best.policy]}"
+        return Advice(best.policy, _ACTIONS[best.policy], f"{why} {_effect(best, recorded)}")
+    if is_at_risk:
         return _at_risk_without_a_policy(recorded)
-    if helps and _change(best, recorded) <= -_WORTH_A_CHANGE:
-        return Advice(best.policy, _ACTIONS[best.policy], _effect(best, recorded))
-    if outcomes[0].tokens_over:
-        effect = f"save less than {_WORTH_A_CHANGE:.0%}"
-        if (change := _change(best, recorded)) >= _WORTH_A_CHANGE:
+    saved_already = -_change(recorded, outcomes[0])
+    if compacts and saved_already >= WORTH_A_CHANGE:
+        reason = (
+            f"The app already shortens its history, which saves {saved_already:.0%} against keeping "
+            "everything. No other policy would save much more."
+        )
+    elif recorded.tokens_over:
+        effect = f"save less than {WORTH_A_CHANGE:.0%}"
+        if (change := _change(holding[0], recorded)) >= WORTH_A_CHANGE:
             effect = f"{'cost' if recorded.cost else 'send'} {change:.0%} more"
         reason = (
             "No conversation is known to be near its limit, and the policy that keeps the most within the "
-            f"watermark ({best.policy}) would {effect}."
+            f"watermark ({holding[0].policy}) would {effect}."
         )
     else:
-        reason = (
-            f"The largest call had {recorded.peak_tokens:,} tokens, and no conversation reached its "
-            "watermark. To see what a shorter history would save, try "
-            f"--watermark {_halving_history(conversations)}."
-        )
+        reason = f"The largest call had {recorded.peak_tokens:,} tokens, so there is little to remove."
     return Advice(None, "Change nothing.", reason)
 
 
-def _best(outcomes: Sequence[Outcome]) -> Outcome:
-    """The policy that loses least, among those that hold the watermark about as well as any does."""
+def _holding_the_watermark(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """The policies that hold it about as well as any does. The one that loses least comes first."""
     by_policy = {outcome.policy: outcome for outcome in outcomes}
     candidates = [by_policy[policy] for policy in _ACTIONS]
     allowed = min(outcome.tokens_over for outcome in candidates) + _ABOUT_AS_GOOD * outcomes[0].tokens_over
-    return next(outcome for outcome in candidates if outcome.tokens_over <= allowed)
+    return [outcome for outcome in candidates if outcome.tokens_over <= allowed]
 
 
 def _is_at_risk(calls: Sequence[CallRecord]) -> bool:

@@ -2,13 +2,13 @@
 
 import os
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from histwatch._model import CallSite
-from histwatch._printable import counted, printable, shortened
-from histwatch._record import Shape
+from histwatch._printable import printable, shortened
+from histwatch._record import Block, Shape
 
 Tone = Literal["good", "warn", "bad", "neutral"]
 
@@ -45,6 +45,14 @@ SHAPES: dict[Shape, str] = {
     "flat": "only the most recent turns are kept",
     "unknown": "too few calls to tell",
 }
+# For a reader who has not met the names of the shapes.
+PLAIN_SHAPES: dict[Shape, str] = {
+    "linear": "keeps growing",
+    "sawtooth": "grows and is cut",
+    "step": "jumped once",
+    "flat": "stays the same size",
+    "unknown": "has too few calls to tell",
+}
 CHAT_LOG_NOTE = (
     "A chat log does not show what the app removed. These numbers assume that each call sent all "
     "the messages before it."
@@ -69,6 +77,12 @@ def share(fraction: float) -> str:
     return "<1%" if 0 < fraction < 0.005 else f"{fraction:.0%}"
 
 
+def saving(fraction: float) -> str:
+    if abs(fraction) < 0.005:
+        return "-"
+    return f"{fraction:.0%}" if fraction > 0 else f"{-fraction:.0%} more"
+
+
 def first_warnings(warnings: Sequence[str]) -> list[str]:
     shown = [printable(warning) for warning in warnings[:_WARNINGS_SHOWN]]
     if len(warnings) > len(shown):
@@ -85,6 +99,11 @@ def tally(numbers: Iterable[tuple[str, int]]) -> str:
     return ", ".join(f"{number:,} {name}" for name, number in numbers)
 
 
+def shapes(conversations: Counter[Shape]) -> str:
+    """Such as "keeps growing in 3, jumped once in 1"."""
+    return ", ".join(f"{PLAIN_SHAPES[shape]} in {number:,}" for shape, number in conversations.most_common())
+
+
 def label(key: str, value: str) -> str:
     return printable(f"{key}={value}")
 
@@ -94,8 +113,26 @@ def site(site: CallSite) -> str:
     return f"{shortened(site.file, _MAX_PATH)}:{site.line} in {shortened(site.function)}"
 
 
-def waste(tokens: int, dollars: float | None) -> str:
-    return counted(tokens, "token") + ("" if dollars is None else f" ({money(dollars)})")
+def message(block: Block) -> str:
+    if block.role == "tool" and block.tool:
+        return f"result of {shortened(block.tool, 40)}"
+    return f"{block.role} message"
+
+
+def amount(number: int) -> str:
+    """Such as "148 M". A number under a million stays whole."""
+    for unit, size in (("B", 10**9), ("M", 10**6)):
+        if number >= size * 0.9995 and number >= 10**6:
+            return f"{number / size:.3g} {unit}" if number < 999 * size else f"{number / size:,.0f} {unit}"
+    return f"{number:,}"
+
+
+def tokens(number: int) -> str:
+    return f"{amount(number)} {'token' if number == 1 else 'tokens'}"
+
+
+def waste(wasted: int, dollars: float | None) -> str:
+    return tokens(wasted) + ("" if dollars is None else f" ({money(dollars)})")
 
 
 def turn_range(first: int, last: int) -> str:

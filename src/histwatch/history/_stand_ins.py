@@ -25,10 +25,10 @@ BIG_TOKENS_BY_ROLE = {"tool": BIG_RESULT_TOKENS, "user": BIG_DOCUMENT_TOKENS}
 _PREVIEW_CHARS = 80
 _MATCHES_SHOWN = 20  # the rest of a long list of codes can be fetched from the store
 _TOKENS_PER_MATCH = 6  # a code such as AB-1234, with its separator
-_OPENING = "[Moved to the store as "
+STAND_IN_OPENING = "[Moved to the store as "
 _REFERENCE_DIGITS = 16
 _REFERENCE = re.compile(rf"\bref-[0-9a-f]{{{_REFERENCE_DIGITS}}}\b", re.ASCII)
-_MOVED = re.compile(f"{re.escape(_OPENING)}({_REFERENCE.pattern})", re.ASCII)
+_MOVED = re.compile(f"{re.escape(STAND_IN_OPENING)}({_REFERENCE.pattern})", re.ASCII)
 
 # The matches of patterns stand under three headings, so that the next summary still knows where each came
 # from. All that the user said is kept. The others share a limited room, in this order.
@@ -115,7 +115,7 @@ def matches_shown(role: str, room: int) -> int:
 def move_to_store(text: str, write: Callable[[str, str], object], facts: Facts, max_matches: int) -> str:
     """Store the text and return its placeholder. If that would save nothing, return the text itself."""
     # A placeholder that lists many facts can be big. Moving it would hide the first reference.
-    if text.startswith(_OPENING):
+    if text.startswith(STAND_IN_OPENING):
         return text
     reference = reference_for(text)
     placeholder = _placeholder(text, reference, facts, max_matches)
@@ -137,7 +137,7 @@ def _placeholder(text: str, reference: str, facts: Facts, max_matches: int) -> s
     if len(matches) > max_matches:
         found.append("and more")
     mentions = f" It mentions: {'; '.join(found)}" if found else ""
-    return f"{_OPENING}{reference}. It begins: {text[:_PREVIEW_CHARS]}…{mentions}]"
+    return f"{STAND_IN_OPENING}{reference}. It begins: {text[:_PREVIEW_CHARS]}…{mentions}]"
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,22 +6,30 @@ from typing import Any, TextIO
 
 from histwatch._model import CallSite
 from histwatch._record import PART_NAMES, CallRecord
+from histwatch._report.bill import Bill
 from histwatch._report.compare import Comparison, FindingChange, Matched
 from histwatch._report.conversations import Conversation, LargeMessage
+from histwatch._report.groups import Groups, Regression
 from histwatch._report.problems import Problem
 from histwatch._report.runs import Figures
 from histwatch._report.summary import Summary
-from histwatch._report.totals import Groups, ToolTotal, Totals
+from histwatch._report.totals import CostlyMessage, ToolTotal, Totals
 from histwatch._report.what_if import Outcome, WhatIf
 
 
 def write(summary: Summary, file: TextIO) -> None:
     overview = {
         "totals": _totals(summary.totals),
-        "verdict": summary.verdict.headline,
+        "verdict": " ".join(
+            [summary.verdict.headline, *(each.headline for each in summary.other_regressions)]
+        ),
+        "service": _service(summary),
+        "days": [_day(day, bill) for day, bill in summary.days.rows.items()],
+        "regressions": [_regression(each) for each in summary.regressions],
+        "costliest_messages": [_costly_message(each) for each in summary.totals.messages],
         "groups": _groups(summary.groups) if summary.groups else None,
         "what_if": _what_if(summary.what_if) if summary.what_if else None,
-        "warnings": list(summary.warnings),
+        "warnings": [*summary.gaps, *summary.warnings],
     }
     file.write(json.dumps(overview).removesuffix("}"))
     # The conversations are written one at a time, so that memory never holds a second copy of every call.
@@ -30,6 +38,47 @@ def write(summary: Summary, file: TextIO) -> None:
         file.write(",\n" if index else "\n")
         file.write(json.dumps(conversation(each)))
     file.write("\n]}\n")
+
+
+def _service(summary: Summary) -> dict[str, Any]:
+    totals = summary.totals
+    dollars = {
+        "cost": totals.cost,
+        "resent_cost": None if totals.history_cost_share is None else totals.resent_cost,
+        "saving": summary.saving.cost if summary.saving else None,
+    }
+    return {
+        **{f"{name}_usd": _rounded(each, 6) for name, each in dollars.items()},
+        **{f"monthly_{name}_usd": _rounded(summary.in_a_month(each), 6) for name, each in dollars.items()},
+        "conversations_at_risk": totals.at_risk,
+        "missing_calls": summary.conversations.coverage.missing_calls,
+    }
+
+
+def _day(day: str, bill: Bill) -> dict[str, Any]:
+    return {
+        "day": day,
+        "calls": bill.calls,
+        "input_tokens": bill.input_tokens,
+        "cost_usd": _rounded(bill.cost, 6),
+    }
+
+
+def _regression(regression: Regression) -> dict[str, Any]:
+    return {
+        "key": regression.key,
+        "value": regression.value,
+        "baseline": regression.baseline,
+        "times": round(regression.times, 2),
+        "part": regression.part,
+        "stopped": regression.has_ended,
+        "text": f"{regression.headline} {regression.cause}",
+    }
+
+
+def _costly_message(costly: CostlyMessage) -> dict[str, Any]:
+    carried = {"conversation": costly.conversation_id, "calls": costly.message.calls}
+    return _large_message(costly.message) | carried
 
 
 def conversation(whole: Conversation) -> dict[str, Any]:
@@ -135,6 +184,7 @@ def _totals(totals: Totals) -> dict[str, Any]:
         "cost_usd": _rounded(totals.cost, 6),
         "side_cost_usd": _rounded(totals.side.cost, 6),
         "unpriced_calls": totals.unpriced_calls,
+        "estimated_calls": totals.estimated_calls,
         "shapes": dict(totals.shapes),
         "findings": {total.finding.code: total.conversations for total in totals.findings},
     }

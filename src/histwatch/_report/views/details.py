@@ -1,20 +1,24 @@
 """What the scripts draw for each conversation. It is cut down so that the page stays under 10 MB."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from histwatch._logs.options import labels_of
 from histwatch._measure.room import room_left_of
 from histwatch._printable import counted, printable, shortened
-from histwatch._record import Block, CallRecord
+from histwatch._record import CallRecord
 from histwatch._report import wording
 from histwatch._report.conversations import Conversation, prompt_parts
 from histwatch._report.description import Description, Timer, describe, first_token_ms, whole_call_ms
+from histwatch._report.groups import Groups
+from histwatch._report.problems import Problem
+from histwatch._report.summary import Summary
 from histwatch._report.totals import Tools
 from histwatch._report.views.drawing import peak_calls, peak_indexes
 from histwatch._report.views.prompt import PromptText
 
 MAX_CONVERSATIONS = 500
+MOST_ROWS = 50  # of findings, tools and groups
 _MAX_CURVES_IN_ALL = 750
 _MAX_POINTS = 25_000  # on the whole page
 _MAX_POINTS_EACH = 600
@@ -22,26 +26,26 @@ _MIN_POINTS_EACH = 2
 _MAX_CURVES = 20  # of each conversation
 _MAX_LABEL_VALUES = 20  # of each key in a conversation
 _TOOLS_SHOWN = 5
+_MAX_TOOLS_SEARCHED = 40  # of each conversation
 _MAX_EVIDENCE = 400  # characters
 _FINDINGS_WITH_EVIDENCE = 5  # for each conversation
 _MARKED_MESSAGE_TOKENS = 2_000  # several pages of text, which few ordinary messages reach
 _SPARKLINE_POINTS = 24
 
 
-def details(
-    conversations: Sequence[Conversation], names: Mapping[str, str], text: PromptText | None
-) -> list[dict[str, Any]]:
-    """`names` has the short form of each id."""
-    shown = _worst_that_fit(conversations)
+def details(summary: Summary, text: PromptText | None) -> list[dict[str, Any]]:
+    """It goes through the conversations once, because their calls may have to be read from disk."""
+    shown = _worst_that_fit(summary.conversations)
     curves = [describe(conversation)[:_MAX_CURVES] for conversation in shown]
     most_points = _points_each([len(said.curve.calls) for each in curves for said in each])
+    told = [total.finding for total in summary.totals.findings[:MOST_ROWS]]
 
     def drawn(said: Description) -> dict[str, Any]:
         prompts = text.add(said.curve) if text else None
-        return {**_facts(said), **_curve(said.curve, most_points), "prompts": prompts}
+        return {**_facts(said, told), **_curve(said.curve, most_points), "prompts": prompts}
 
     return [
-        _listing(conversation, names[conversation.id]) | {"curves": [drawn(said) for said in its_curves]}
+        _listing(conversation, summary) | {"curves": [drawn(said) for said in its_curves]}
         for conversation, its_curves in zip(shown, curves, strict=True)
     ]
 
@@ -57,23 +61,37 @@ def _worst_that_fit(conversations: Sequence[Conversation]) -> list[Conversation]
     return shown
 
 
-def _listing(conversation: Conversation, short_id: str) -> dict[str, Any]:
-    values = labels_of(conversation.all_calls)
+def _listing(conversation: Conversation, summary: Summary) -> dict[str, Any]:
+    calls = conversation.all_calls
+    values = labels_of(calls)
     pairs = [wording.label(key, value) for key in values for value in values[key][:_MAX_LABEL_VALUES]]
     findings = conversation.all_findings
     keywords = [
         *(f"{finding.code} {finding.heading}" for finding in findings),
         conversation.last.model,
+        *(f"{curve.shape} {wording.PLAIN_SHAPES[curve.shape]}" for curve in conversation.curves),
+        *(shortened(tool.name, 64) for tool in Tools(calls).largest_first()[:_MAX_TOOLS_SEARCHED]),
+        "at risk" if any(curve.is_at_risk for curve in conversation.curves) else "",
     ]
     return {
         "id": printable(conversation.id),
-        "shortId": short_id,
+        "shortId": summary.names[conversation.id],
+        "sparkline": _sparkline(conversation.curves_worst_first[0].calls),
         "tone": conversation.tone,
         "growthPerTurn": Description(conversation.curves_worst_first[0]).growth_per_turn,
         "findings": len(findings),
         "labels": pairs,
+        "groups": _built_in_groups(calls, summary.groups),
         "keywords": printable(" ".join(keywords)),
     }
+
+
+def _built_in_groups(calls: Sequence[CallRecord], groups: Groups | None) -> list[str]:
+    """Such as "day=2026-03-01", so that a row of that table finds its conversations as a label does."""
+    if groups is None or not groups.is_built_in:
+        return []
+    values = list(dict.fromkeys(filter(None, map(groups.value_of, calls))))
+    return [wording.label(groups.key, value) for value in values[:_MAX_LABEL_VALUES]]
 
 
 def _points_each(lengths: Sequence[int]) -> int:
@@ -83,13 +101,14 @@ def _points_each(lengths: Sequence[int]) -> int:
     return most
 
 
-def _facts(said: Description) -> dict[str, Any]:
+def _facts(said: Description, told: Sequence[Problem]) -> dict[str, Any]:
     conversation = said.curve
     last = conversation.last
     outlook = said.outlook
     findings = conversation.findings
     turns = "" if last.turn is None else counted(last.turn, "turn")
-    subtitle = (said.model, turns, *said.calls, f"history kept by {said.manager}", said.rejoined)
+    manager = said.manager and f"history kept by {said.manager}"
+    subtitle = (said.model, turns, *said.calls, manager, said.rejoined)
     return {
         "agent": shortened(said.agent),
         "subtitle": " · ".join(filter(None, subtitle)),
@@ -126,6 +145,7 @@ def _facts(said: Description) -> dict[str, Any]:
                 "fix": shortened(finding.fix, _MAX_EVIDENCE),
                 "facts": finding.facts,
                 "stopped": finding.stopped,
+                "isTold": any(finding is each for each in told),
             }
             for finding in findings[:_FINDINGS_WITH_EVIDENCE]
         ],
@@ -167,7 +187,7 @@ def _forecast(conversation: Conversation) -> dict[str, int | None] | None:
     }
 
 
-def sparkline(calls: Sequence[CallRecord]) -> str:
+def _sparkline(calls: Sequence[CallRecord]) -> str:
     """The points of an SVG line in the 96 by 24 box that table.html gives it."""
     sizes = [call.prompt_size for call in peak_calls(calls, _SPARKLINE_POINTS)]
     top = max(*sizes, 1)
@@ -235,14 +255,8 @@ def _message_markers(conversation: Conversation, places: list[int]) -> list[dict
             "x": places[message.call_index],
             "y": conversation.calls[message.call_index].prompt_size,
             "tokens": message.block.tokens,
-            "what": _name_of(message.block),
+            "what": wording.message(message.block),
         }
         for message in added
         if message.block.tokens >= largest_tokens / 2
     ]
-
-
-def _name_of(block: Block) -> str:
-    if block.role == "tool" and block.tool:
-        return f"result of {shortened(block.tool, 40)}"
-    return f"{block.role} message"

@@ -20,13 +20,11 @@ from histwatch._report.views.prompt import PromptText
 if TYPE_CHECKING:
     import jinja2
 
-_MOST_ROWS = 50  # of findings, tools and groups
-
 
 def write(summary: Summary, path: str | os.PathLike[str], prompts: Sequence[KeptPrompt] = ()) -> None:
     """With `prompts`, the page holds prompt text."""
     text = PromptText(prompts) if prompts else None
-    listed = details.details(summary.conversations, summary.names, text)
+    listed = details.details(summary, text)
     _write_page(
         path,
         "report.html",
@@ -35,8 +33,7 @@ def write(summary: Summary, path: str | os.PathLike[str], prompts: Sequence[Kept
         details=listed,
         indexes={each.id: index for index, each in enumerate(summary.conversations[: len(listed)])},
         has_prompts=text is not None,
-        most_rows=_MOST_ROWS,
-        sparkline=details.sparkline,
+        most_rows=details.MOST_ROWS,
     )
 
 
@@ -110,6 +107,7 @@ def _environment() -> "jinja2.Environment":
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     environment.filters.update(
         number="{:,}".format,
+        amount=wording.amount,
         money=wording.money,
         share=wording.share,
         name=shortened,

@@ -7,10 +7,9 @@ from typing import Any
 from rich.text import Text
 
 from histwatch._printable import counted, printable
-from histwatch._record import CallRecord
 from histwatch._report import wording
 from histwatch._report.conversations import Conversation
-from histwatch._report.prompts import Change, Heading, KeptPrompt, ShownPrompt, each_turn
+from histwatch._report.prompts import Change, Heading, KeptPrompt, ShownPrompt, each_turn, identity_of
 
 _STYLES = {"added": "green", "removed": "red", "edited": "yellow", "moved": "cyan"}
 _PROVIDER_HOLDS_MORE = "The provider holds the earlier messages. Only what this call sent is shown."
@@ -70,11 +69,6 @@ def _indented(lines: Sequence[str], sign: str = " ", style: str = "") -> Iterato
         yield Text(f"  {sign} {plain}", style=style)
 
 
-def _identity(call: CallRecord) -> tuple[str | None, int, int]:
-    """A backend may keep less than nanoseconds, and a chat log has no times at all."""
-    return call.curve, call.started_ns // 10**6, call.input_tokens
-
-
 class PromptText:
     """What prompts.js shows. Each text is stored once. Curves are added until the page is full."""
 
@@ -109,18 +103,23 @@ class PromptText:
 
     def _prompts_of(self, curve: Conversation) -> list[KeptPrompt]:
         """Only those of the report's calls: a filter may have left others out."""
-        sent = set(map(_identity, curve.calls))
+        sent = set(map(identity_of, curve.calls))
         kept = self._prompts.get(curve.last.conversation_id, ())
-        return [prompt for prompt in kept if _identity(prompt.record) in sent]
+        return [prompt for prompt in kept if identity_of(prompt.record) in sent]
 
     def _turn(self, prompt: ShownPrompt) -> dict[str, Any]:
         heading = prompt.heading
         size = f"{counted(heading.input_tokens, 'input token')}."
         self._characters += _CHARACTERS_A_REFERENCE * len(prompt.messages)
         name = wording.capital(heading.place)
-        if removed := sum(change.kind == "removed" for change in prompt.changes):
-            name += f": {removed:,} removed"  # so that the reader can find the compactions
+        flags = {
+            "removed": sum(change.kind == "removed" for change in prompt.changes),
+            "masked": sum(change.is_masking for change in prompt.changes),
+        }
+        if any(flags.values()):  # so that the reader can find the compactions
+            name += f": {wording.tally((flag, number) for flag, number in flags.items() if number)}"
         return {
+            "turn": heading.turn,
             "name": name,
             "size": size if heading.is_whole else f"{size} {_PROVIDER_HOLDS_MORE}",
             "summary": prompt.summary,

@@ -9,14 +9,15 @@ from rich.text import Text
 from histwatch._printable import counted, printable, shortened
 from histwatch._record import CallRecord
 from histwatch._report import wording
+from histwatch._report.bill import Bill
 from histwatch._report.compare import METHOD, Comparison, Matched, Row
 from histwatch._report.conversations import Conversation, prompt_parts
 from histwatch._report.description import Description, describe
+from histwatch._report.groups import Groups
 from histwatch._report.problems import Problem
 from histwatch._report.runs import Point
 from histwatch._report.summary import Summary
-from histwatch._report.totals import Groups, Totals
-from histwatch._report.verdict import Verdict
+from histwatch._report.totals import CostlyMessage, Totals
 from histwatch._report.views.drawing import (
     INDENT,
     MAX_COLUMN_WIDTH,
@@ -39,32 +40,42 @@ _WHOLE_ID_WIDTH = 300  # so that it can be copied into --conversation
 _CURVE_HEIGHT = 6
 _TONES = {"good": "green", "warn": "yellow", "bad": "red", "neutral": "default"}
 _LABEL_WIDTH = 11
+_SERVICE_LABEL_WIDTH = 16
+_DAYS_SHOWN = 31
+_DAY_BAR_WIDTH = 20
+_MESSAGES_SHOWN = 5
+_SEE_THE_METHOD = "The page and --json say what each row assumes."
 _BESIDE_CURVE = 12  # in a comparison, the columns that the indent and a curve's name take
 _DETAILS = ("history", "called at", "labels", "time")  # the rows that a small screen goes without
 
 
 def print_report(summary: Summary, console: Console) -> None:
-    """The worst conversations in full, the next ones as rows of a table, and the totals."""
+    """The verdict on the whole service, where the money went, and then the worst conversations."""
     pen = Pen(console)
+    totals = summary.totals
     rest = summary.conversations[_SHOWN_IN_FULL:]
-    sections = []
+    sections: list[Section] = [[Text(gap, "yellow")] for gap in summary.gaps]
+    sections += [_verdict(summary), _service(summary)]
+    if len(summary.days.rows) > 1:
+        sections.append(_days(summary.days.rows, pen))
+    if totals.findings:
+        sections.append(_findings(totals, summary.names))
+    if summary.what_if and summary.what_if.has_rows:
+        sections.append(_what_if(summary.what_if, summary.where_history_grows))
+    if summary.groups:
+        sections.append(_groups(summary.groups))
+    if totals.messages:
+        sections.append(_messages(totals.messages))
+    if totals.tools:
+        sections.append(_tools(totals))
+    told = [total.finding for total in totals.findings]
     for conversation in summary.conversations[:_SHOWN_IN_FULL]:
         curves = describe(conversation)
-        sections += [curve_section(curve, pen) for curve in curves[:_CURVES_SHOWN]]
+        sections += [curve_section(curve, pen, told=told) for curve in curves[:_CURVES_SHOWN]]
         if (hidden := len(curves) - _CURVES_SHOWN) > 0:
             sections.append([Text(f"It has {counted(hidden, 'more agent')}. See --html or --json.", "dim")])
     if rest:
         sections.append(_rows(rest, pen))
-    sections.append(_totals(summary.totals))
-    if summary.groups:
-        sections.append(_groups(summary.groups))
-    if summary.totals.tools:
-        sections.append(_tools(summary.totals))
-    if rest and summary.totals.findings:
-        sections.append(_findings(summary.totals, summary.names))
-    if summary.what_if:
-        sections.append(_what_if(summary.what_if))
-    sections.append(_verdict(summary.verdict, summary.names))  # last, where the reader's eyes are
     print_sections(sections, console)
 
 
@@ -75,8 +86,12 @@ def curve_section(
     *,
     against_limit: bool = False,
     is_brief: bool = False,
+    told: Sequence[Problem] = (),
 ) -> Section:
-    """With `against_limit`, the bar's full width is the limit and not the last call."""
+    """With `against_limit`, the bar's full width is the limit and not the last call.
+
+    The findings in `told` stand above, so they are only named.
+    """
     curve = said.curve
     outlook = said.outlook
     headline = (outlook.headline, f"bold {_TONES[curve.tone]}")
@@ -84,7 +99,7 @@ def curve_section(
         "shape": said.shape,
         "growth": ", mostly ".join(filter(None, (said.slope, said.growing_part))),
         "outlook": Text.assemble(headline, f". {outlook.detail} {outlook.arithmetic}"),
-        "history": f"kept by {said.manager}",
+        "history": said.manager and f"kept by {said.manager}",
         "called at": said.site,
         "labels": ", ".join(wording.label(*pair) for pair in (curve.last.labels or {}).items()),
         "last call": said.last_size,
@@ -94,7 +109,10 @@ def curve_section(
     if is_brief:
         facts = {label: text for label, text in facts.items() if label not in _DETAILS}
     lines: Section = [*pen.curve(curve.calls, pen.width - INDENT, height), _labelled(facts)]
-    lines += [_labelled({"finding": _finding_text(finding)}) for finding in curve.findings]
+    for finding in curve.findings:
+        is_told = any(finding is each for each in told)
+        text = f"{shortened(finding.code)}, as told above" if is_told else _finding_text(finding)
+        lines.append(_labelled({"finding": text}))
     return [_title(said), *map(indented, lines)]
 
 
@@ -135,12 +153,17 @@ def _finding_text(finding: Problem, where: str = "") -> Text:
     return text
 
 
-def _verdict(verdict: Verdict, names: Mapping[str, str]) -> Section:
-    advice = verdict.explanation
+def _verdict(summary: Summary) -> Section:
+    verdict = summary.verdict
+    rest = verdict.sentences
     if total := verdict.first_fix:
-        advice = f"First fix {shortened(total.finding.code)} in {names[total.worst.id]}."
-    rest = " ".join(filter(None, (verdict.others, advice)))
-    return [Text.assemble((verdict.headline, f"bold {_TONES[verdict.tone]}"), f" {rest}")]
+        rest = (
+            f"{rest} First fix {shortened(total.finding.code)} in {summary.names[total.worst.id]}.".lstrip()
+        )
+    return [
+        Text.assemble((verdict.headline, f"bold {_TONES[verdict.tone]}"), f" {rest}"),
+        *(Text.assemble((each.headline, "bold"), f" {each.cause}") for each in summary.other_regressions),
+    ]
 
 
 def _rows(conversations: Sequence[Conversation], pen: Pen) -> Section:
@@ -154,7 +177,7 @@ def _rows(conversations: Sequence[Conversation], pen: Pen) -> Section:
             pen.sparkline(curve.calls, 10),
             curve.shape,
             f"{curve.last.prompt_size:,}",
-            "-" if curve.turns_left is None else f"{curve.turns_left:,}",
+            "over" if curve.is_over_limit else "-" if curve.turns_left is None else f"{curve.turns_left:,}",
             str(len(conversation.all_findings) or "-"),
         )
         table.add_row(*map(Text, cells))
@@ -163,25 +186,44 @@ def _rows(conversations: Sequence[Conversation], pen: Pen) -> Section:
     return [Text(heading, "bold"), indented(table), *more]
 
 
-def _totals(totals: Totals) -> Section:
-    rows = {"input": f"{totals.input_tokens:,} tokens"}
-    if totals.has_parts:
-        resent = wording.share(totals.history_share)
-        rows["input"] += f"; {totals.resent_tokens:,} ({resent} of them) were resent history"
+def _service(summary: Summary) -> Section:
+    totals = summary.totals
+    rows: dict[str, str | Text] = {
+        tile.label.lower(): Text.assemble((f"{tile.value}.", "bold"), f" {tile.note}")
+        for tile in summary.service_tiles
+    }
     if totals.conversations > 1:
-        rows["shapes"] = wording.tally(totals.shapes.most_common())
+        rows["the prompt"] = wording.shapes(totals.shapes)
     if totals.side.calls:
-        rows["side calls"] = f"{totals.side.calls:,}, with {totals.side.input_tokens:,} input tokens"
-        if totals.side.cost is not None:
-            rows["side calls"] += f", for {wording.money(totals.side.cost)}"
-    if totals.cost is not None:
-        rows["cost"] = f"{wording.money(totals.cost)} {totals.price_basis}"
+        price = "" if totals.side.cost is None else f", for {wording.money(totals.side.cost)}"
+        rows["side calls"] = f"{totals.side.calls:,}, with {totals.side.input_tokens:,} input tokens{price}"
     rows["cache"] = totals.cache_use
-    rows["no price"] = totals.how_to_price
+    rows["prices"] = totals.price_note
     rows["note"] = " ".join(totals.source_notes)
-    conversations = counted(totals.conversations, "conversation")
-    heading = f"Total: {conversations}, {counted(totals.calls, 'call')}"
-    return [Text(heading, "bold"), indented(_labelled(rows))]
+    heading = f"Total: {counted(totals.conversations, 'conversation')}, {counted(totals.calls, 'call')}"
+    return [Text(heading, "bold"), indented(_labelled(rows, _SERVICE_LABEL_WIDTH))]
+
+
+def _days(days: Mapping[str, Bill], pen: Pen) -> Section:
+    shown = list(days.items())[-_DAYS_SHOWN:]
+    top = max(bill.size for _, bill in shown)
+    table = table_of(left=("day", ""), right=("calls", "input tokens", "cost"))
+    for day, bill in shown:
+        bar = pen.levels([top], top) * round(_DAY_BAR_WIDTH * bill.size / top) if top else ""
+        table.add_row(day, bar, f"{bill.calls:,}", wording.amount(bill.input_tokens), bill.cost_in_words)
+    return [Text("Cost by day, in UTC", "bold"), indented(table), *_more(len(days) - len(shown), "--json")]
+
+
+def _messages(messages: Sequence[CostlyMessage]) -> Section:
+    shown = messages[:_MESSAGES_SHOWN]
+    names = short_ids({each.conversation_id for each in shown}, _ROW_ID_WIDTH)
+    table = table_of(left=("message", "conversation"), right=("turn", "tokens", "calls", "in all"))
+    for each in shown:
+        message = each.message
+        numbers = (message.turn, message.block.tokens, message.calls, message.tokens_sent)
+        cells = ("-" if number is None else wording.amount(number) for number in numbers)
+        table.add_row(Text(each.name), Text(names[each.conversation_id]), *cells)
+    return [Text("The costliest messages: tokens times the calls that carried them", "bold"), indented(table)]
 
 
 def _groups(groups: Groups) -> Section:
@@ -191,9 +233,11 @@ def _groups(groups: Groups) -> Section:
     names = short_ids((row.value for row in shown if row.value is not None), _ROW_ID_WIDTH)
     for row in shown:
         numbers = (row.conversations, row.calls, row.input_tokens, row.peak_tokens, row.with_findings)
-        name = "(no label)" if row.value is None else names[row.value]
+        name = (
+            ("(unknown)" if groups.is_built_in else "(no label)") if row.value is None else names[row.value]
+        )
         table.add_row(Text(name), *(f"{number:,}" for number in numbers), row.cost_in_words)
-    heading = Text(f"By {shortened(groups.key)}, the most input first", "bold")
+    heading = Text(f"By {shortened(groups.key)}, the costliest first", "bold")
     return [heading, indented(table), *_more(len(groups.rows) - len(shown), "--json")]
 
 
@@ -219,39 +263,35 @@ def _more(hidden: int, options: str) -> Section:
 
 
 def _findings(totals: Totals, names: Mapping[str, str]) -> Section:
-    section: Section = [Text("Findings, worst first", "bold")]
+    section: Section = [Text("Top causes, worst first", "bold")]
     for total in totals.findings:
-        where = f" in {names[total.worst.id]}"
+        where = f" in {names[total.worst.id]}" if totals.conversations > 1 else ""
         if total.conversations > 1:
             wasting = (
                 f", wasting {wording.waste(total.wasted_tokens, total.cost)}" if total.wasted_tokens else ""
             )
             where = f" in {total.conversations:,} conversations{wasting}. In {names[total.worst.id]}"
-        section.append(indented(_finding_text(total.finding, where)))
+        text = _finding_text(total.finding, where)
+        section.append(indented(text.append(f" {total.other_sites}") if total.other_sites else text))
     return section
 
 
-def _what_if(what_if: WhatIf) -> Section:
+def _what_if(what_if: WhatIf, where: str) -> Section:
     heading = Text(f"What if history were shortened at {what_if.watermarks_in_words}?", "bold")
-    advice = indented(Text.assemble((what_if.advice.action, "bold"), f" {what_if.advice.reason}"))
-    if not what_if.is_reached:
-        return [heading, advice]
-    table = table_of(left=("policy",), right=("peak tokens", "total tokens", "cached", "cost"))
-    for outcome in (what_if.recorded, *what_if.outcomes):
-        table.add_row(
-            outcome.policy,
-            f"{outcome.peak_tokens:,}",
-            f"{outcome.total_tokens:,}",
-            f"{outcome.cached_tokens:,}",
-            wording.money(outcome.cost),
-        )
-    notes = " ".join([*what_if.caveats, "The page and --json describe each policy."])
-    return [heading, advice, indented(table), indented(Text(notes, "dim"))]
+    advice = Text.assemble((what_if.advice.action, "bold"), f" {what_if.advice.reason} {where}")
+    table = table_of(left=("policy",), right=("peak tokens", "total tokens", "cached", "cost", "saving"))
+    for outcome in what_if.rows:
+        tokens = (outcome.peak_tokens, outcome.total_tokens, outcome.cached_tokens)
+        saving = wording.saving(what_if.saving_of(outcome))
+        table.add_row(outcome.policy, *map(wording.amount, tokens), wording.money(outcome.cost), saving)
+    others = f"Other watermarks: {what_if.other_watermarks}. " if what_if.other_watermarks else ""
+    notes = " ".join(filter(None, (what_if.caveats[0], what_if.sample_note, others + _SEE_THE_METHOD)))
+    return [heading, indented(advice), indented(table), indented(Text(notes, "dim"))]
 
 
-def _labelled(rows: Mapping[str, str | Text]) -> Table:
+def _labelled(rows: Mapping[str, str | Text], width: int = _LABEL_WIDTH) -> Table:
     grid = Table.grid()
-    grid.add_column(style="dim", width=_LABEL_WIDTH, no_wrap=True, overflow="crop")
+    grid.add_column(style="dim", width=width, no_wrap=True, overflow="crop")
     grid.add_column(overflow="fold")
     for label, text in rows.items():
         if text:

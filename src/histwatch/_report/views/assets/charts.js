@@ -50,8 +50,11 @@ function makeScalable(chart) {
 
 // A chart takes its colours and its width when it is drawn, so it must be drawn again when they change.
 function keepChartsFitting(redraw) {
+  let folded = [];
   function setPrinting(isPrinting) {
     document.documentElement.classList.toggle("printing", isPrinting);
+    if (isPrinting) folded = [...document.querySelectorAll(".fold:not([open])")]; // paper cannot unfold them
+    for (const fold of folded) fold.open = isPrinting;
     redraw();
   }
   let width = innerWidth;

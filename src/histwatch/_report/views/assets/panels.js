@@ -50,7 +50,7 @@ function fillParts(conversation) {
     .map(([part, sizes]) => ({ part, tokens: sizes.at(-1), percent: 100 * sizes.at(-1) / total }))
     .filter(({ tokens }) => tokens)
     .sort((a, b) => b.tokens - a.tokens);
-  byId("breakdown").tBodies[0].replaceChildren(...parts.map(({ part, tokens, percent }) => element("tr", [
+  fillTable("breakdown", parts.map(({ part, tokens, percent }) => element("tr", [
     cell(data.parts[part]),
     cell(swatch("span", part, `${percent}%`), "meter"),
     cell(percent < 0.5 ? "<1%" : `${number(percent)}%`, "n"),
@@ -66,11 +66,11 @@ function fillLargest(conversation) {
     cell(turn === null ? "–" : number(turn), "n"),
     cell(number(tokens), "n"),
   ]));
-  byId("largest").tBodies[0].replaceChildren(...rows);
+  fillTable("largest", rows);
 }
 
 function fillTools({ tools }) {
-  byId("own-tools").tBodies[0].replaceChildren(...tools.map(({ name, unused, schema, results }) => element("tr", [
+  fillTable("own-tools", tools.map(({ name, unused, schema, results }) => element("tr", [
     cell(unused ? [name, " ", element("span", "not used here", { className: "tag" })] : name),
     cell(number(schema), "n"),
     cell(number(results), "n"),

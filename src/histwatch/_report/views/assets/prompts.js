@@ -1,4 +1,4 @@
-// The text of a curve's prompts, turn by turn. prompt_text.py writes it, and only if the user asks.
+// The text of a curve's prompts, turn by turn. prompt.py writes it, and only if the user asks.
 
 function messageItem(row, isOpen) {
   const [kind, label, textIndex] = data.promptRows[row];
@@ -23,14 +23,16 @@ function showPrompt(turns) {
   byId("prompt-messages").replaceChildren(...rows.map((row) => messageItem(row, onlyChanges)));
 }
 
-function offerPrompts(prompts) {
+function offerPrompts(prompts, askedTurn) {
   if (!byId("prompts")) return;
   const { turns, note, opensAt } = prompts;
   byId("prompts-left-out").textContent = note;
   byId("prompt-view").hidden = !turns.length;
   if (!turns.length) return;
   byId("prompt-turn").replaceChildren(...turns.map(({ name }, index) => new Option(name, index)));
-  byId("prompt-turn").value = opensAt ?? turns.length - 1; // where the worst finding began
+  const asked = turns.findLastIndex(({ turn }) => String(turn) === askedTurn);
+  if (asked >= 0) byId("prompt-changes").checked = true;
+  byId("prompt-turn").value = asked >= 0 ? asked : opensAt ?? turns.length - 1; // where the worst finding began
   byId("prompt-choice").onchange = () => showPrompt(turns);
   showPrompt(turns);
 }

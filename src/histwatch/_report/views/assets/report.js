@@ -1,8 +1,14 @@
 // Showing one conversation. The address says which, so that a link, a reload and Back all agree.
 // details.py writes each of `data.conversations`.
 
+// The address of a section, such as #findings, leaves the conversation as it is.
+let address = new URLSearchParams();
+
+function readAddress() {
+  if (!byId(location.hash.slice(1))) address = new URLSearchParams(location.hash.slice(1));
+}
+
 function chosen() {
-  const address = new URLSearchParams(location.hash.slice(1));
   const id = address.get("conversation");
   const index = data.conversations.findIndex((conversation) => conversation.id === id);
   const conversation = data.conversations[Math.max(index, 0)];
@@ -10,10 +16,25 @@ function chosen() {
   return { conversation, curve: agent ?? conversation.curves[0], isMissing: id !== null && index < 0 };
 }
 
-function addressOf(conversation, curve = conversation.curves[0]) {
-  const address = new URLSearchParams({ conversation: conversation.id });
-  if (curve !== conversation.curves[0]) address.set("agent", curve.agent);
-  return `#${address}`;
+function addressOf(conversation, curve = conversation.curves[0], turn = null) {
+  const parts = new URLSearchParams({ conversation: conversation.id });
+  if (curve !== conversation.curves[0]) parts.set("agent", curve.agent);
+  if (turn !== null) parts.set("turn", turn);
+  return `#${parts}`;
+}
+
+// In "turn 7" or "turns 3 to 9", each number whose prompt is on the page links to its changes.
+function withTurnLinks(facts, conversation, curve) {
+  const place = /Where: (turns? [\d,]*\d)(?:( to )([\d,]*\d))?/.exec(facts);
+  if (!place || !curve.prompts) return [facts];
+  const linked = (text) => {
+    const turn = Number(text.replace(/\D/g, ""));
+    if (!curve.prompts.turns.some((each) => each.turn === turn)) return text;
+    return element("a", text, { href: addressOf(conversation, curve, turn) });
+  };
+  const [whole, first, between, last] = place;
+  const turns = last ? [linked(first), between, linked(last)] : [linked(first)];
+  return [facts.slice(0, place.index), "Where: ", ...turns, facts.slice(place.index + whole.length)];
 }
 
 function fillHead(conversation, curve) {
@@ -43,12 +64,16 @@ function fillAgents(conversation, shown) {
   if (hadFocus) byId("agents").querySelector("[aria-current]").focus();
 }
 
-function fillFindings({ findings, moreFindings }) {
-  const items = findings.map(({ code, title, evidence, fix, facts, stopped }) => element("li", [
+// A finding that stands among the top causes is only named here.
+function fillFindings(conversation, curve) {
+  const items = curve.findings.map(({ code, title, evidence, fix, facts, stopped, isTold }) => element("li", [
     element("div", [element("code", code), ...(stopped ? [element("span", "stopped", { className: "quiet small" })] : [])]),
-    element("div", [element("p", [element("strong", title), ` ${evidence} ${fix}`]), element("p", facts, { className: "quiet small" })]),
+    element("div", isTold ? element("a", "See the top causes.", { href: "#findings" }) : [
+      element("p", [element("strong", title), ` ${evidence} ${fix}`]),
+      element("p", withTurnLinks(facts, conversation, curve), { className: "quiet small" }),
+    ]),
   ]));
-  for (const code of moreFindings) items.push(element("li", [element("code", code), element("p", "See the findings below.")]));
+  for (const code of curve.moreFindings) items.push(element("li", [element("code", code), element("a", "See the top causes.", { href: "#findings" })]));
   byId("own-findings").replaceChildren(...items);
 }
 
@@ -59,6 +84,7 @@ function drawCharts() {
 }
 
 function show() {
+  readAddress();
   const { conversation, curve, isMissing } = chosen();
   const index = data.conversations.indexOf(conversation);
   byId("missing").hidden = !isMissing;
@@ -66,14 +92,38 @@ function show() {
   tableRows.forEach((row, i) => setCurrent(row, i === index));
   fillHead(conversation, curve);
   fillAgents(conversation, curve);
-  fillFindings(curve);
+  fillFindings(conversation, curve);
   drawCharts();
-  offerPrompts(curve.prompts);
+  offerPrompts(curve.prompts, address.get("turn"));
 }
 
 function goToConversation() {
-  byId("title").focus({ preventScroll: true });
-  byId("conversation").scrollIntoView();
+  const toTurn = address.has("turn") && byId("prompts");
+  byId(toTurn ? "prompt-turn" : "title").focus({ preventScroll: true });
+  byId(toTurn ? "prompts" : "conversation").scrollIntoView();
+}
+
+// The place of a link is kept before the address changes, so that Back returns to it. A scroll position
+// would not do, because the conversation that is shown changes the height of the page.
+function follow(event) {
+  const link = event.target.closest("a[href^='#conversation=']");
+  if (!link || link.closest("#agents") || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  history.replaceState({ link: fixedLinks.indexOf(link), top: link.getBoundingClientRect().top }, "");
+  history.pushState(null, "", link.hash);
+  show();
+  goToConversation();
+}
+
+function goBack() {
+  show();
+  const link = fixedLinks[history.state?.link];
+  if (!link) return;
+  // The browser restores its own position after this event.
+  requestAnimationFrame(() => {
+    link.focus({ preventScroll: true });
+    scrollBy(0, link.getBoundingClientRect().top - history.state.top);
+  });
 }
 
 async function copyId() {
@@ -89,14 +139,21 @@ async function copyId() {
 
 for (const link of document.querySelectorAll("a[data-index]")) {
   link.href = addressOf(data.conversations[link.dataset.index]);
-  link.addEventListener("click", goToConversation);
 }
+for (const facts of document.querySelectorAll("[data-facts-of]")) {
+  const conversation = data.conversations[facts.dataset.factsOf];
+  const curve = conversation.curves.find(({ findings }) => findings.some(({ code, isTold }) => isTold && code === facts.dataset.code));
+  if (curve) facts.replaceChildren(...withTurnLinks(facts.textContent, conversation, curve));
+}
+const fixedLinks = [...document.querySelectorAll("a[href^='#conversation=']")];
+document.addEventListener("click", follow);
+byId("more").addEventListener("toggle", drawCharts);
 byId("picker").append(...data.conversations.map(({ shortId }, index) => new Option(shortId, index)));
 byId("picker").addEventListener("change", ({ target }) => {
   location.hash = addressOf(data.conversations[target.value]);
 });
 byId("copy").addEventListener("click", copyId);
-addEventListener("hashchange", show);
+addEventListener("popstate", goBack);
 keepChartsFitting(drawCharts);
 show();
-if (location.hash) byId("conversation").scrollIntoView();
+if (address.has("conversation")) goToConversation();

@@ -1,37 +1,18 @@
-// The table of all conversations: sorting and searching.
+// The table of all conversations: searching, and opening a row.
 
 const tableRows = [...byId("table").tBodies[0].rows]; // worst first, as `data.conversations` is
 
-// Unknown numbers go last in both directions.
-function compareCells(a, b, sign) {
-  const isNumeric = "value" in a.dataset;
-  if (!isNumeric) return sign * a.textContent.localeCompare(b.textContent, "en", { numeric: true });
-  const unknownLast = Number(a.dataset.value === "") - Number(b.dataset.value === "");
-  return unknownLast || sign * (a.dataset.value - b.dataset.value);
-}
-
-// Each click on a heading goes to the next order: ascending, descending, then worst first again.
-function sortBy(heading) {
-  const order = { null: "ascending", ascending: "descending" }[heading.getAttribute("aria-sort")];
-  for (const other of heading.parentNode.cells) other.removeAttribute("aria-sort");
-  const rows = [...tableRows];
-  if (order) {
-    heading.setAttribute("aria-sort", order);
-    const sign = order === "descending" ? -1 : 1;
-    rows.sort((a, b) => compareCells(a.cells[heading.cellIndex], b.cells[heading.cellIndex], sign));
-  }
-  byId("table").tBodies[0].append(...rows);
-}
-
-const allLabels = new Set(data.conversations.flatMap(({ labels }) => labels));
+const labelsOf = ({ labels, groups }) => [...labels, ...groups];
+const allLabels = new Set(data.conversations.flatMap(labelsOf));
 
 // A row stays if it has every word of the search. A whole label must match exactly, so that release=4
 // does not find release=41.
 function search() {
   const query = byId("search").value;
   const words = allLabels.has(query) ? [query] : query.split(/\s+/).filter(Boolean);
-  data.conversations.forEach(({ id, keywords, labels }, index) => {
-    const text = `${id} ${keywords} ${labels.join(" ")}`.toLowerCase();
+  data.conversations.forEach((conversation, index) => {
+    const labels = labelsOf(conversation);
+    const text = `${conversation.id} ${conversation.keywords} ${labels.join(" ")}`.toLowerCase();
     const has = (word) => (allLabels.has(word) ? labels.includes(word) : text.includes(word.toLowerCase()));
     tableRows[index].hidden = !words.every(has);
   });
@@ -48,9 +29,7 @@ function searchFor(text) {
 }
 
 byId("table").addEventListener("click", ({ target }) => {
-  const heading = target.closest("th:has(button)");
-  if (heading) sortBy(heading);
-  else if (!target.closest("a")) target.closest("tbody tr")?.querySelector("a").click();
+  if (!target.closest("a")) target.closest("tbody tr")?.querySelector("a").click();
 });
 byId("search").addEventListener("input", search);
 byId("search").addEventListener("keydown", (event) => {
