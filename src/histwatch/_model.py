@@ -51,6 +51,7 @@ class ToolCall:
 class ToolResult:
     call_id: str
     text: str
+    is_late: bool = field(default=False, compare=False)  # after other content, which its API refuses
 
 
 @dataclass(frozen=True, slots=True)
@@ -227,7 +228,11 @@ class Scope:
 class Limit:
     window: int  # input and output together
     input_cap: int  # at most the window
+    # If False, a request is served although the output that it asks for does not fit.
+    reserves_output: bool = field(default=True, compare=False)
 
     def room(self, reserved_output: int | None) -> int:
         """The largest input that fits."""
+        if not self.reserves_output:
+            return self.input_cap
         return min(self.input_cap, self.window - (reserved_output or 0))

@@ -150,6 +150,17 @@ class MessageInsideToolPair(Fault):
         return [item]
 
 
+@_named("text_before_result", "broken_tool_pair", _KEPT | _NATIVE_TOOLS | {"wire": ("messages",)})
+class TextBeforeResult(Fault):
+    turns = 3
+    tool_rounds = 1
+
+    def bodies(self, chat, request, response):
+        for message in request["messages"]:
+            if message["content"][0]["type"] == "tool_result":
+                message["content"].insert(0, {"type": "text", "text": chat.cues["nudge"]})
+
+
 # Text that is sent more than once
 
 
@@ -341,13 +352,22 @@ class GrowthDoubles(Fault):
         return [_lengthened(chat, item, 2**chat.turn) if item.kind == "input" else item]
 
 
-@_named("output_takes_window", "output_squeezed", _WATCHED, keeps_truth=True)
+_CLAUDE_WIRES = ("messages", "converse")
+_OUTPUT_IS_RESERVED = (*[wire for wire in RESENT_WIRES if wire not in _CLAUDE_WIRES], "chained")
+
+
+@_named("output_takes_window", "output_squeezed", _WATCHED | {"wire": _OUTPUT_IS_RESERVED}, keeps_truth=True)
 class OutputTakesWindow(Fault):
     limit = 32_000
     turns = 3
 
     def prompt(self, chat, prompt):
         prompt.max_output = self.limit
+
+
+@_named("claude_serves_a_large_output", None, _WATCHED | {"wire": _CLAUDE_WIRES}, keeps_truth=True)
+class ClaudeServesALargeOutput(OutputTakesWindow):
+    pass
 
 
 @_named("pasted_document", "large_block", _KEPT, also=("cache_busting",))

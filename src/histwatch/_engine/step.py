@@ -48,7 +48,7 @@ def step(
 
     calibration = calibrate(model, call)
     size = measure(call, calibration)
-    room = room_of(model, seen.prompt.request, seen.reply, size.total)
+    room = room_of(model, call, size)
     conversation.offered_tools = tool_names.offered
     record = record_of(conversation, call, seen, size, room, settings)
     if call.is_side:

@@ -12,6 +12,7 @@ from histwatch._prompt.tool_pairs import Called, Pairs, pair_calls
 from histwatch._state.snapshot import MessageSnapshot
 
 _HOLD_BACK = "While a tool runs, hold new messages back. Add them after its result."
+_RESULTS_FIRST = "Put the tool results first in their message, and any text after them."
 
 
 class BrokenToolPair(FindingKind[bool]):
@@ -20,12 +21,13 @@ class BrokenToolPair(FindingKind[bool]):
     past_title = "A tool call had no result, or a result had no call"
     raised_when = (
         "A tool result lacks its call, a call lacks its result, or another message stands between them in "
-        "an API that refuses that."
+        "an API that refuses that. Or text stands before a result in one message, which Claude refuses."
     )
     templates = {
         "no call": "Message {position} [is|was] a tool result that [has|had] no call.",
         "no result": "Message {position} [is|was] a tool call< ({tool})> that [has|had] no result.",
         "parted": "Message {position} [stands|stood] between a tool call< ({tool})> and its result.",
+        "late": "Message {position} [has|had] other content before the result of a tool call< ({tool})>.",
     }
     fix = "Cut the history between turns. After an interrupted run, answer its tool calls or remove them."
     urgency = 110
@@ -37,7 +39,7 @@ class BrokenToolPair(FindingKind[bool]):
         if not counts.tool_blocks or call.provider_holds_history:
             return None
         changed = call.diff.whole or call.diff.added
-        may_be_broken = memory or counts.pairing or _may_be_parted(call, changed)
+        may_be_broken = memory or counts.pairing or _may_be_parted(call, changed) or _may_be_late(call)
         if may_be_broken and (evidence := _first_broken_pair(call)):
             found.append(evidence)
             return True
@@ -53,6 +55,19 @@ def _may_be_parted(call: MainCall, messages: Sequence[MessageSnapshot]) -> bool:
             return True
         open_calls += message.counts.pairing
     return False
+
+
+def _may_be_late(call: MainCall) -> bool:
+    added = call.diff.added
+    for position, message in enumerate(added, len(call.prompt.items) - len(added)):
+        if message.kind == RESULT and _has_late_result(call.prompt.message(position)):
+            return True
+    return False
+
+
+def _has_late_result(message: Message) -> bool:
+    """Other content stands before it. If any result is late, the last one is."""
+    return bool(message.tool_results) and message.tool_results[-1].is_late
 
 
 def _parts_a_pair(call: MainCall, is_result: bool, has_tool_blocks: bool) -> bool:
@@ -72,7 +87,7 @@ def _first_broken_pair(call: MainCall) -> Evidence | None:
         number = number_of(prompt, end)
         return Evidence("no call", {"position": number}, position=number)
     if not pairs.unanswered:
-        return None
+        return _first_late(call, messages)
     number = number_of(prompt, pairs.unanswered[0].position)
     tool = _tool_name(call, pairs.unanswered[0])
     return Evidence("no result", {"position": number, "tool": tool}, position=number, tool=tool)
@@ -97,6 +112,19 @@ def _first_parted(call: MainCall, messages: Sequence[Message], pairs: Pairs) -> 
             tool = _tool_name(call, called)
             values: Values = {"position": number, "tool": tool}
             return Evidence("parted", values, position=number, tool=tool, fix=_HOLD_BACK)
+    return None
+
+
+def _first_late(call: MainCall, messages: Sequence[Message]) -> Evidence | None:
+    request = call.prompt.request
+    if request.api == "converse" and "claude" not in request.model and not call.reply.error:
+        return None  # Bedrock leaves this rule to the model's maker
+    for position, message in enumerate(messages):
+        if _has_late_result(message):
+            number = number_of(call.prompt, position)
+            tool = call.prompt.tool_name(position)
+            values: Values = {"position": number, "tool": tool}
+            return Evidence("late", values, position=number, tool=tool, fix=_RESULTS_FIRST)
     return None
 
 

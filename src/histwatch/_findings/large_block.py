@@ -6,10 +6,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from histwatch._findings._kind import Evidence, FindingKind, Values
-from histwatch._measure.blocks import block_at, number_of
+from histwatch._measure.blocks import block_at, guessed_media_tokens, number_of
 from histwatch._measure.main_call import MainCall
 from histwatch._prompt.message import REPLY, RESULT, USER
 from histwatch._state.conversation import LastCall
+from histwatch._state.snapshot import MessageSnapshot
 
 _MIN_TOKENS = 2_000
 _TIMES_USUAL = 10
@@ -102,7 +103,7 @@ def _new_large_messages(call: MainCall) -> list[_Large]:
             candidates.append((start - 1, diff.whole[start - 1]))
     large = []
     for position, message in candidates:
-        tokens = message.counts.tokens - message.counts.retrieval
+        tokens = _lasting_tokens(call, position, message)
         if tokens < _MIN_TOKENS:
             continue
         was_sent = position < start
@@ -111,6 +112,12 @@ def _new_large_messages(call: MainCall) -> list[_Large]:
             block = block_at(call.prompt, position, tokens)
             large.append(_Large(message.fingerprint, tokens, block.position, block.role, block.tool, usual))
     return large
+
+
+def _lasting_tokens(call: MainCall, position: int, message: MessageSnapshot) -> int:
+    """Without this turn's documents, and without pictures whose cost is a guess."""
+    guessed = guessed_media_tokens(call.prompt, [position]) if message.counts.uncountable else 0
+    return message.counts.tokens - message.counts.retrieval - guessed
 
 
 def _usual_growth(before: LastCall, leave_out: int) -> int:

@@ -6,6 +6,7 @@ Each block of a message's content has one key, which is the block's type.
 import base64
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any, Literal
 from urllib.parse import unquote
 
@@ -282,11 +283,12 @@ def _message(item: object) -> Message:
     media = tuple([one for part in (said, *outputs) for one in part.media])
     if role == "assistant" and results:
         return _with_hosted_work(spoken.text, uses, results)
+    is_late = bool(results) and "toolResult" not in blocks[0]
     return Message(
         "tool" if results else role,
         spoken.text,
         tool_calls=tuple(map(_tool_call, uses)),
-        tool_results=tuple(map(_tool_result, results, outputs)),
+        tool_results=tuple(map(_tool_result, results, outputs, repeat(is_late))),
         media=media,
         opaque=spoken.opaque or any(part.opaque for part in (said, *outputs)),
         reasoning="\n".join(said.reasoning),
@@ -380,8 +382,8 @@ def _tool_call(use: Mapping[str, Any]) -> ToolCall:
     )
 
 
-def _tool_result(result: Mapping[str, Any], output: _Blocks) -> ToolResult:
-    return ToolResult(call_id=string(result.get("toolUseId")), text="\n".join(output.texts))
+def _tool_result(result: Mapping[str, Any], output: _Blocks, is_late: bool) -> ToolResult:
+    return ToolResult(string(result.get("toolUseId")), "\n".join(output.texts), is_late=is_late)
 
 
 def _with_hosted_work(

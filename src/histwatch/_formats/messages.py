@@ -95,7 +95,8 @@ class Messages(Format):
             elif kind == "tool_result":
                 output = content.read(block.get("content"), "tool")
                 outputs.append(output)
-                results.append(ToolResult(call_id=string(block.get("tool_use_id")), text=output.text))
+                call_id = string(block.get("tool_use_id"))
+                results.append(ToolResult(call_id, output.text, is_late=bool(other_blocks)))
             else:
                 other_blocks.append(element)
         said = content.read(other_blocks if calls or results else blocks, role)

@@ -1,6 +1,6 @@
 """Where a prompt's tokens are: its largest messages, and each tool's schema and results."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from histwatch._follow.compare import ComparedCall
 from histwatch._prompt.observation import MAX_TOOL_NAME_CHARS, MAX_TOOLS, UNNAMED_TOOL
@@ -22,6 +22,11 @@ def block_at(prompt: Prompt, position: int, tokens: int) -> Block:
         role=prompt.message(position).role,
         tool=prompt.tool_name(position),
     )
+
+
+def guessed_media_tokens(prompt: Prompt, positions: Iterable[int]) -> int:
+    """The share of these messages' counts that is only a guess at what a picture or a sound costs."""
+    return sum([prompt.counter.guessed_media(prompt.message(position)) for position in positions])
 
 
 def largest_blocks(call: ComparedCall) -> tuple[Block, ...]:

@@ -78,6 +78,8 @@ class Model(Value):
     counted_calibration: Calibration = field(default_factory=Calibration)
     estimated_calibration: Calibration = field(default_factory=Calibration)
 
+    limit_is_disproved: bool = False  # it is from our table, and the provider has served a larger prompt
+
 
 class Models:
     """Each server's models are kept apart, because one name can be served with different limits."""
@@ -113,6 +115,8 @@ class Models:
             model.name = name
             model.refused_at = refused_at
             self._set_limit(model)
+        if model.limit and (reply.input_tokens or 0) > model.limit.input_cap and _is_served(reply):
+            model.limit_is_disproved = not model.limit_is_declared
         return model
 
     def _new_model(self, name: str, server: Server | None) -> Model:
@@ -125,17 +129,23 @@ class Models:
         declared = limits.declared(model.requested_name, self._declared)
         declared = declared or limits.declared(model.name, self._declared)
         model.limit_is_declared = declared is not None
-        if declared:
-            model.limit = declared
-            return
+        model.limit_is_disproved = False
+        limit = declared or _undeclared_limit(model)
+        model.limit = limit and limits.with_rule_for_output(limit, model.name, model.server)
 
-        listed = limits.limit_for(model.name, {}, model.server)
-        listed = listed or limits.limit_for(model.requested_name, {}, model.server)
-        refusal_agrees = listed is not None and model.refused_at in (listed.window, listed.input_cap)
-        if model.refused_at and not refusal_agrees:
-            model.limit = Limit(window=model.refused_at, input_cap=model.refused_at)
-        else:
-            model.limit = listed
+
+def _undeclared_limit(model: Model) -> Limit | None:
+    listed = limits.limit_for(model.name, {}, model.server)
+    listed = listed or limits.limit_for(model.requested_name, {}, model.server)
+    refusal_agrees = listed is not None and model.refused_at in (listed.window, listed.input_cap)
+    if model.refused_at and not refusal_agrees:
+        return Limit(window=model.refused_at, input_cap=model.refused_at)
+    return listed
+
+
+def _is_served(reply: Reply) -> bool:
+    """The provider took one prompt of the size that it reports."""
+    return not reply.error and not reply.input_is_sum
 
 
 def _refused_at(model: Model, reply: Reply) -> int | None:

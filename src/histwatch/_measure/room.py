@@ -2,9 +2,12 @@
 
 from msgspec import Struct
 
+from histwatch._follow.compare import ComparedCall
+from histwatch._measure.blocks import guessed_media_tokens
 from histwatch._measure.models import Model
-from histwatch._model import Limit, Reply, Request
+from histwatch._model import Limit, Request
 from histwatch._record import CallRecord, Parts
+from histwatch._state.curve import Size
 
 NEAR_LIMIT_SHARE = 0.81  # just above the default budget of `trim`, whose count may be a little off
 
@@ -37,23 +40,28 @@ class Room(Struct):
         return self.reserved >= NEAR_LIMIT_SHARE * self.limit.window
 
 
-def room_of(model: Model, request: Request, reply: Reply, input_tokens: int) -> Room | None:
-    """None if the limit is not known."""
+def room_of(model: Model, call: ComparedCall, size: Size) -> Room | None:
+    """None if the limit is not known, or if only a guess brings the prompt near it."""
+    request = call.prompt.request
     limit = _limit_of(model, request)
-    if limit is None or _disproves_limit(reply, limit, model):
+    if limit is None:
         return None
-    reserved = request.max_output or 0
-    room = Room(
-        limit=limit,
-        reserved=reserved,
-        left=limit.room(reserved) - input_tokens,
-        taken=input_tokens,
-        capacity=limit.input_cap,
-    )
-    if (input_tokens + reserved) / limit.window > room.used:
-        room.taken = input_tokens + reserved
-        room.capacity = limit.window
+    # A refusal shows that this server does count the output, whatever the model's maker does.
+    if call.reply.overflow and size.total <= limit.input_cap:
+        limit = Limit(limit.window, limit.input_cap)
+    reserved = (request.max_output or 0) if limit.reserves_output else 0
+    room = _room(limit, reserved, size.total)
+    if size.source == "estimated" and room.is_near_limit and not call.reply.overflow:
+        sure_tokens = size.total - guessed_media_tokens(call.prompt, range(len(call.prompt.items)))
+        return room if _room(limit, reserved, sure_tokens).is_near_limit else None
     return room
+
+
+def _room(limit: Limit, reserved: int, input_tokens: int) -> Room:
+    left = limit.room(reserved) - input_tokens
+    if (input_tokens + reserved) / limit.window > input_tokens / limit.input_cap:
+        return Room(limit, reserved, left, taken=input_tokens + reserved, capacity=limit.window)
+    return Room(limit, reserved, left, taken=input_tokens, capacity=limit.input_cap)
 
 
 def _limit_of(model: Model, request: Request) -> Limit | None:
@@ -61,14 +69,7 @@ def _limit_of(model: Model, request: Request) -> Limit | None:
         return Limit(window=request.limit, input_cap=request.limit)
     if request.server_sets_limit and not (model.limit_is_declared or model.refused_at):
         return None
-    return model.limit
-
-
-def _disproves_limit(reply: Reply, limit: Limit, model: Model) -> bool:
-    """The provider served a call that is above the limit in our table."""
-    if model.limit_is_declared or reply.error or reply.input_is_sum:
-        return False
-    return (reply.input_tokens or 0) > limit.window
+    return None if model.limit_is_disproved else model.limit
 
 
 def watermark_tokens(

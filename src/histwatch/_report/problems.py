@@ -136,15 +136,26 @@ def _cost(call: CallRecord, finding: Finding) -> float | None:
 def problems_of(calls: Sequence[CallRecord], *, bounded: bool, rejoined: bool) -> list[Problem]:
     """The problems of one conversation's main calls, worst first."""
     sightings: defaultdict[tuple[str, str | None], list[Sighting]] = defaultdict(list)
+    served = [call for call in calls if call.window_limit is None and call.token_source == "reported"]
     for call in calls:
         for finding in call.findings:
-            sightings[finding.code, finding.topic].append(Sighting(call, finding))
+            if not _rests_on_a_wrong_limit(finding, call, served):
+                sightings[finding.code, finding.topic].append(Sighting(call, finding))
     problems = [
         _problem(seen, stopped=_has_stopped(seen[-1], calls, rejoined))
         for (code, _), seen in sightings.items()
         if not (bounded and code in KINDS and KINDS[code].ends_when_bounded)
     ]
     return worst_first(problems, lambda problem: [problem])
+
+
+def _rests_on_a_wrong_limit(finding: Finding, call: CallRecord, served: Sequence[CallRecord]) -> bool:
+    """`served` are the calls that were answered with no known limit. A larger one has disproved ours."""
+    if not (served and call.window_limit and finding.code in KINDS and "limit" in KINDS[finding.code].needs):
+        return False
+    return not call.error and any(
+        other.model == call.model and other.prompt_size > call.window_limit for other in served
+    )
 
 
 def _problem(sightings: Sequence[Sighting], stopped: bool) -> Problem:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from histwatch._cache import Cache
 from histwatch._guard import ours
 from histwatch._hashing import value_hash
-from histwatch._model import Api, Message, Request, ToolCall
+from histwatch._model import Api, Media, Message, Request, ToolCall
 from histwatch._tokens import schemas, time_limit, vocabulary
 from histwatch._tokens.media import image_rule, image_size, media_tokens
 from histwatch._tokens.rules import PER_MESSAGE, PLAIN, drops_reasoning, family_of, spellings_of
@@ -51,6 +51,7 @@ class Counter:
         family = family_of(model.name, api)
         self._rules = family.rules[api] if family else PLAIN
         image_models, self._image_rule = image_rule(model.name)
+        self._knows_images = bool(image_models)
         rule_set = value_hash((astuple(self._rules), image_models, model.drops_reasoning, exact))
         self.name = f"{source}/{rule_set:x}"  # Counters of one name count alike, in every process.
         self._schema_sizes: Cache[int, SchemaSize] = Cache(_MAX_REMEMBERED_SCHEMAS)  # by hash
@@ -111,9 +112,16 @@ class Counter:
         for call in message.tool_calls:
             if len(call.arguments) > MAX_COUNTED_CHARS:
                 return True
-        return bool(message.media) and any(
-            media.kind != "image" or not image_size(media.data or "") for media in message.media
+        return bool(message.media) and any(map(self._guesses_media, message.media))
+
+    def guessed_media(self, message: Message) -> int:
+        """The tokens of the message's pictures and sounds, where what they cost this model is not known."""
+        return sum(
+            media_tokens(each, self._image_rule) for each in message.media if self._guesses_media(each)
         )
+
+    def _guesses_media(self, media: Media) -> bool:
+        return media.kind != "image" or not self._knows_images or not image_size(media.data or "")
 
     def guesses_schemas(self, request: Request) -> bool:
         return bool(request.tools or request.output_schema) and self._definitions(request).is_guess
@@ -226,7 +234,7 @@ def _model(model: str, api: Api) -> _Model:
     name = spellings_of(model).bare
     family = family_of(name, api)
     if family is None:
-        return _Model("", None, drops_reasoning(name))
+        return _Model("claude" if name.startswith("claude") else "", None, drops_reasoning(name))
     return _Model(name, family.vocabulary, drops_reasoning(name))
 
 

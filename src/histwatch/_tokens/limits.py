@@ -5,6 +5,7 @@ import json
 import pkgutil
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 
 from histwatch._guard import ours, say_once
@@ -26,6 +27,9 @@ _DOUBAO_DATE = re.compile(r"(doubao-.*)-2\d{5}")
 # Ollama tag such as ":8b" names another model.
 _VARIANT = re.compile(r"(?::(?:free|nitro|floor|online|exacto|thinking|beta|batch))+$")
 _PRIVATE_DOMAINS = (".localhost", ".local", ".internal", ".lan", ".svc")
+# Claude 4.5 and later refuse only an input that is too large, and end a reply that reaches the window.
+# From Anthropic's guide to context windows.
+_RESERVES_NO_OUTPUT = re.compile(r"claude-(?:[a-z]+-(?:4-(?:[5-9]|\d\d)|[5-9]|\d\d)(?:-|$)|mythos)")
 
 
 def declared(model: str, context_limits: Mapping[str, int]) -> Limit | None:
@@ -42,8 +46,18 @@ def declared(model: str, context_limits: Mapping[str, int]) -> Limit | None:
 
 def limit_for(model: str, context_limits: Mapping[str, int], server: Server | None = None) -> Limit | None:
     """The user's setting, else the table. A name that only resembles a known one has no limit."""
-    if limit := declared(model, context_limits):
-        return limit
+    limit = declared(model, context_limits) or _published(model, server)
+    return limit and with_rule_for_output(limit, model, server)
+
+
+def with_rule_for_output(limit: Limit, model: str, server: Server | None) -> Limit:
+    """OpenRouter checks a request's size itself, so what Claude would accept does not count there."""
+    is_openrouter = model.startswith("openrouter/") or (server is not None and "openrouter" in server[0])
+    reserves = is_openrouter or not _RESERVES_NO_OUTPUT.match(table_key(spellings_of(model).bare))
+    return limit if reserves else replace(limit, reserves_output=False)
+
+
+def _published(model: str, server: Server | None) -> Limit | None:
     names = spellings_of(_VARIANT.sub("", model))
     key = table_key(names.bare)
     if _may_be_self_hosted(model, server) and not _ONLY_FROM_PROVIDERS.match(key):

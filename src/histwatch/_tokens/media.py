@@ -61,7 +61,7 @@ def _area(width: float, height: float, detail: str | None) -> int:
     return min(_MAX_AREA_TOKENS, math.ceil(width * height * scale**2 / _PIXELS_PER_TOKEN))
 
 
-# The first match wins. From OpenAI's vision guide, but for the gpt-5 factors, which are what it bills.
+# The first match wins. From the makers' vision guides, but for the gpt-5 factors, which are what it bills.
 _IMAGE_RULES: tuple[tuple[str, ImageRule], ...] = (
     (r"gpt-4o-mini", partial(_tiles, base=2833, per_tile=5667)),
     (r"gpt-4\.1-mini", partial(_patches, per_patch=1.62)),
@@ -72,11 +72,12 @@ _IMAGE_RULES: tuple[tuple[str, ImageRule], ...] = (
     (r"gpt-5-nano", partial(_patches, per_patch=1.5)),
     (r"gpt-5(\.1)?(-chat|-codex|-pro|$)(?!-mini)", partial(_tiles, base=70, per_tile=140)),
     (r"gpt-[5-9]", partial(_patches, per_patch=1.2)),
+    (r"claude", _area),
 )
 
 
 def image_rule(name: str) -> tuple[str, ImageRule]:
-    """The pattern that a bare model name matches, and its rule. Other makers' models get Anthropic's rule."""
+    """The pattern that a bare model name matches, and its rule. For other models, Anthropic's is a guess."""
     for pattern, rule in _IMAGE_RULES:
         if re.match(pattern, name):
             return pattern, rule

@@ -138,7 +138,7 @@ def required_limit(model: str, alternative: str) -> Limit:
 
 def default_budget(limit: Limit, counter: Counter, max_output: int | None) -> int:
     share = _SHARE_OF_LIMIT if counter.exact else _SHARE_OF_LIMIT_IF_ESTIMATED
-    usable = Limit(window=int(share * limit.window), input_cap=int(share * limit.input_cap))
+    usable = Limit(int(share * limit.window), int(share * limit.input_cap), limit.reserves_output)
     return max(usable.room(max_output), 0)
 
 
