@@ -38,13 +38,13 @@ def step(
 ) -> tuple[Conversation | None, CallRecord]:
     """The conversation after the call, or None if there is nothing to save, and the call's record.
 
-    `others` is only read, to tell when this conversation holds the turns of another.
+    `others` is only read, to tell when this call holds the words of another conversation.
     """
     conversation = replace(conversation)
     tool_names = seen.prompt.tool_names
     tool_names.add_earlier(conversation.offered_tools)
     caller = profiles.use(seen.caller, seen.instructions)
-    call = compare(conversation, profiles, caller, seen)
+    call = compare(conversation, profiles, caller, seen, others)
 
     calibration = calibrate(model, call)
     size = measure(call, calibration)

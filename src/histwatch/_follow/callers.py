@@ -4,7 +4,9 @@ from histwatch._hashing import text_hash
 from histwatch._prompt.message import ParsedMessage
 from histwatch._prompt.observation import Observation
 from histwatch._prompt.phrases import first_phrase
-from histwatch._state.profile import TIMES_IGNORED, Asked, Profile, Profiles
+from histwatch._prompt.prompt import Prompt
+from histwatch._state.conversation import Conversation
+from histwatch._state.profile import INPUTS_TO_DECIDE, TIMES_IGNORED, Asked, Profile, Profiles
 from histwatch._values import keep
 
 _MAX_REMEMBERED = 1_024
@@ -13,15 +15,20 @@ _EVERYWHERE = ""  # no conversation has this id
 
 
 def note_input(profiles: Profiles, caller: Profile, seen: Observation) -> None:
-    """A router or a memory keeper is given the user's words alone, just before or after the chat is."""
-    if len(profiles.by_name) < 2:
+    """A router or a memory keeper is given the user's words alone, just before or after the chat is.
+
+    Words are noted only for a while after an undecided caller's call, because each is a write to the store.
+    """
+    if seen.question and not caller.answers and caller.inputs < INPUTS_TO_DECIDE:
+        caller.inputs += 1
+        profiles.inputs_to_note = INPUTS_TO_DECIDE
+    if not profiles.inputs_to_note or len(profiles.by_name) < 2:
         return
     prompt = seen.prompt
     newest = prompt.newest_input()
     if newest is None:
         return
-    if seen.question:
-        caller.inputs += 1
+    profiles.inputs_to_note -= 1
     is_in_chat = caller.answers or prompt.provider_holds_history or prompt.has_input_after_a_reply()
     phrases = {seen.question}
     if is_in_chat:  # the chat may add its own text after the user's words
@@ -35,7 +42,7 @@ def _note_phrase(profiles: Profiles, asked: Asked, phrase: int) -> None:
     other = profiles.recent_inputs.get(phrase)
     if other and other.caller != asked.caller and other.is_in_chat != asked.is_in_chat:
         asked, alone = (asked, other) if asked.is_in_chat else (other, asked)
-        profiles[alone.caller].times_ignored += TIMES_IGNORED  # no handoff looks like this, so once is enough
+        profiles[alone.caller].note_ignored(TIMES_IGNORED)  # no handoff looks like this, so once is enough
     keep(profiles.recent_inputs, phrase, asked, _MAX_REMEMBERED)
 
 
@@ -49,9 +56,21 @@ def note_discarded(profiles: Profiles, question: int, conversation: str) -> None
     keep(profiles.discarded_in, question, conversation if is_first else _EVERYWHERE, _MAX_REMEMBERED)
 
 
-def is_app_question(profiles: Profiles, question: int, conversation: str) -> bool:
-    return profiles.discarded_in.get(question) in (conversation, _EVERYWHERE)
+def note_request_for_a_summary(profiles: Profiles, opening: int) -> None:
+    """No edit looks like this, so once is enough."""
+    keep(profiles.discarded_in, opening, _EVERYWHERE, _MAX_REMEMBERED)
 
 
-def forget_question(profiles: Profiles, question: int) -> None:
+def is_app_question(profiles: Profiles, asked: ParsedMessage, conversation: Conversation) -> bool:
+    if profiles.discarded_in.get(asked.key) in (conversation.id, _EVERYWHERE):
+        return True
+    opening = opening_of(asked)
+    last = conversation.last  # if its input opened alike, the app puts those words before every question
+    return opening in profiles.discarded_in and last is not None and last.inputs.opening != opening
+
+
+def forget_question(profiles: Profiles, question: int, prompt: Prompt) -> None:
+    """The answer to it has come back as history."""
     profiles.discarded_in.pop(question, None)
+    if newest := prompt.newest_input():
+        profiles.discarded_in.pop(opening_of(newest), None)

@@ -5,9 +5,11 @@ Users say "Hi", "yes" and "thanks", and get the same answers. What follows a rea
 
 from collections.abc import Sequence
 
+from histwatch._prompt.prompt import Prompt
 from histwatch._state.conversation import Exchange, LastCall
 
 _COMMON_EXCHANGES = 2  # "Hi" and "thanks"; with more short inputs than this, chats differ
+_MIN_MEMORY_TOKENS = 25  # "Nothing is known about this user yet" is anybody's
 
 
 def is_a_greeting(call: LastCall) -> bool:
@@ -18,6 +20,12 @@ def is_a_greeting(call: LastCall) -> bool:
 def has_a_stock_reply(call: LastCall) -> bool:
     """A short input got a short answer."""
     return not call.question and call.reply.is_short
+
+
+def has_the_same_memory(call: LastCall, prompt: Prompt) -> bool:
+    """A message of memory is one person's, so even a stock reply beside it is theirs."""
+    memory = {m.fingerprint for m in call.snapshot.messages() if m.counts.memory >= _MIN_MEMORY_TOKENS}
+    return bool(memory) and not memory.isdisjoint(map(prompt.fingerprint, range(len(prompt.items))))
 
 
 def own_replies(exchanges: Sequence[Exchange]) -> int:

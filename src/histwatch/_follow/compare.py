@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from histwatch._follow import callers, examples, hindsight, side_calls
 from histwatch._follow.diff import Diff, diff_from, first_diff, whole_prompt
+from histwatch._follow.linking import Conversations
 from histwatch._follow.quoting import NONE_QUOTED, QuotedReplies, quoted_replies
 from histwatch._follow.retries import is_retry
 from histwatch._follow.summaries import system_prompt_holds
@@ -39,7 +40,7 @@ class ComparedCall(Struct):
 
 
 def compare(
-    conversation: Conversation, profiles: Profiles, caller: Profile, seen: Observation
+    conversation: Conversation, profiles: Profiles, caller: Profile, seen: Observation, others: Conversations
 ) -> ComparedCall:
     """It corrects `conversation` where the call shows that an earlier one was misread."""
     examples.learn_from_input(conversation, profiles, seen)
@@ -49,7 +50,7 @@ def compare(
         call = _main_call(conversation, caller, seen, last)
         hindsight.learn_from_main_call(conversation, last, caller, call.diff, profiles)
         return call
-    return _compare_with_care(conversation, profiles, caller, seen)
+    return _compare_with_care(conversation, profiles, caller, seen, others)
 
 
 def _only_appends(
@@ -70,7 +71,7 @@ def _only_appends(
 
 
 def _compare_with_care(
-    conversation: Conversation, profiles: Profiles, caller: Profile, seen: Observation
+    conversation: Conversation, profiles: Profiles, caller: Profile, seen: Observation, others: Conversations
 ) -> ComparedCall:
     prompt = seen.prompt
     if seen.scope.side:
@@ -78,7 +79,7 @@ def _compare_with_care(
     examples.learn(prompt, caller, profiles, conversation.last)
     if returned := hindsight.returned_side_reply(conversation, prompt, caller):
         caller.answers = True
-        callers.forget_question(profiles, returned.question)
+        callers.forget_question(profiles, returned.question, prompt)
     may_be_side = seen.scope.side is None  # the app or its framework has not said
     if may_be_side and side_calls.is_known(conversation, prompt, caller, profiles):
         return _side_call(conversation, caller, seen)
@@ -89,7 +90,7 @@ def _compare_with_care(
     if before and (corrected := examples.without_passing_reply(before, call.diff)):
         before = corrected
         call = _main_call(conversation, caller, seen, before)
-    if may_be_side and side_calls.is_side_call(call, profiles):
+    if may_be_side and side_calls.is_side_call(call, conversation, profiles, others):
         return _side_call(conversation, caller, seen)
     if before is None:
         return call
@@ -97,7 +98,7 @@ def _compare_with_care(
         side_calls.note_caller(conversation, before.caller)
         return _main_call(conversation, caller, seen, before=None)
     if call.provider_holds_history and not before.links.stored_replies and before.caller != caller.name:
-        profiles[before.caller].times_ignored += 1  # the chain cannot hold its reply
+        profiles[before.caller].note_ignored()  # the chain cannot hold its reply
     hindsight.learn_from_main_call(conversation, before, caller, call.diff, profiles)
     return call
 

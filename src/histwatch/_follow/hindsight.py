@@ -8,10 +8,10 @@ from histwatch._follow import callers, side_calls
 from histwatch._follow.diff import Diff
 from histwatch._follow.summaries import opening_phrases
 from histwatch._hashing import text_hash
-from histwatch._prompt.message import CONTEXT, REPLY, USER
+from histwatch._prompt.message import CONTEXT, REPLY, SYSTEM, USER
 from histwatch._prompt.phrases import is_held
 from histwatch._prompt.prompt import Prompt
-from histwatch._prompt.reply import NO_REPLY, ReplySnapshot, as_stored, is_in
+from histwatch._prompt.reply import NO_REPLY, as_stored, is_in
 from histwatch._state.conversation import Conversation, LastCall, SideReply
 from histwatch._state.profile import Profile, Profiles
 from histwatch._state.snapshot import count_runs
@@ -32,7 +32,7 @@ def take_back_last_call(
     if earlier is None:
         return
     if last.caller != caller.name:
-        profiles[last.caller].times_ignored += 1
+        profiles[last.caller].note_ignored()
     kept = {parsed.key for parsed in prompt.dialogue_newest_first()}
     kept.difference_update(last.reply.keys)  # if the reply is there, it is a summary
     _note_discarded_question(conversation, last, kept, profiles)
@@ -50,10 +50,11 @@ def _call_before_side_call(
     if prompt.provider_holds_history:
         is_skipped = last.caller != caller.name and not names_reply_of(last, prompt)
         return earlier if is_skipped and not last_caller.answers else None
-    if (caller.name == last.caller and last.snapshot.is_start_of(prompt)) or _is_history(last.reply, prompt):
+    if (caller.name == last.caller and last.snapshot.is_start_of(prompt)) or _is_history(last, prompt):
         return None
     is_the_chat = caller.answers or caller.instructions == profiles[(earlier or last).caller].instructions
     if is_the_chat and _came_back_as_a_summary(last, last_caller, prompt):
+        callers.note_request_for_a_summary(profiles, last.inputs.opening)
         return earlier or _without_question(last)
     return earlier if earlier and _goes_on_from(earlier, last, prompt, caller) else None
 
@@ -64,21 +65,28 @@ def names_reply_of(last: LastCall, prompt: Prompt) -> bool:
     return not previous or text_hash(previous) == last.reply.id_hash
 
 
-def _is_history(reply: ReplySnapshot, prompt: Prompt) -> bool:
-    """The reply is there as an assistant message, after other dialogue."""
-    stored = as_stored(reply, prompt.dialogue_newest_first())
-    return is_in(stored, prompt.dialogue_newest_first(), after_dialogue=True)
+def _is_history(last: LastCall, prompt: Prompt) -> bool:
+    """The reply is there as an assistant message, after other dialogue than a long chat's first task."""
+    stored = as_stored(last.reply, prompt.dialogue_newest_first())
+    if not is_in(stored, prompt.dialogue_newest_first(), after_dialogue=True):
+        return False
+    first, second = [parsed.key for parsed in prompt.opening(2)]
+    if second != stored.keys[-1]:
+        return True
+    asked = [message.key for message in last.snapshot.messages() if message.kind == USER]
+    return len(asked) <= _MIN_SUMMARISED_REPLIES or first != asked[0] or first in asked[1:]
 
 
 def _came_back_as_a_summary(last: LastCall, last_caller: Profile, prompt: Prompt) -> bool:
     """It was given a long chat, and its reply opens the next prompt without the question that it answered."""
-    if not last.reply.phrases or not last.question or count_runs(REPLY, last.snapshot.last(_RECENT)) == 0:
+    if not last.reply.phrases or count_runs(REPLY, last.snapshot.last(_RECENT)) == 0:
         return False
     phrases = opening_phrases(prompt)
-    if last.question in phrases or not is_held(last.reply.phrases, phrases):
+    if not is_held(last.reply.phrases, phrases):
         return False
     messages = last.snapshot.messages()
-    if messages[-1].kind != USER:
+    question_has_left = messages[-1].kind == USER and last.question and last.question not in phrases
+    if not (question_has_left or [message.kind for message in messages[-2:]] == [REPLY, SYSTEM]):
         return False
     if not last_caller.answers:
         return True
@@ -89,12 +97,14 @@ def _came_back_as_a_summary(last: LastCall, last_caller: Profile, prompt: Prompt
 def _without_question(last: LastCall) -> LastCall:
     """A summariser that adds its request to the whole chat has shown us that chat as it stood."""
     messages = last.snapshot.messages()
+    turns = count_runs(USER, messages)
     messages[-1].kind = CONTEXT
     return replace(
         last,
-        turn=last.turn and last.turn - 1,
+        turn=last.turn and last.turn - turns + count_runs(USER, messages),
         index=last.index and last.index - 1,
         snapshot=last.snapshot.with_messages(messages),
+        inputs=replace(last.inputs, opening=0),
         reply=NO_REPLY,
     )
 
@@ -129,7 +139,7 @@ def learn_from_main_call(
         _go_on_without_side_replies(conversation, caller, profiles)
     if diff.turns_undone:
         if last_caller is not caller:
-            last_caller.times_ignored += 1
+            last_caller.note_ignored()
         _note_discarded_question(
             conversation, before, {message.key for message in diff.whole or ()}, profiles
         )
@@ -138,7 +148,7 @@ def learn_from_main_call(
 def _go_on_without_side_replies(conversation: Conversation, caller: Profile, profiles: Profiles) -> None:
     for name in conversation.side.callers:
         if name != caller.name:
-            profiles[name].times_ignored += 1
+            profiles[name].note_ignored()
     own = (caller.name,) if caller.name in conversation.side.callers else ()
     conversation.side = replace(conversation.side, callers=own)
 

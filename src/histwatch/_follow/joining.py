@@ -15,6 +15,7 @@ from histwatch._follow import common_text
 from histwatch._follow.alignment import Alignment, align
 from histwatch._prompt.message import REPLY, USER, ParsedMessage, english_length
 from histwatch._prompt.phrases import one_holds_the_other, phrases_of_reply
+from histwatch._prompt.prompt import Prompt
 from histwatch._prompt.reply import ReplySnapshot, as_stored, is_json
 from histwatch._state.conversation import LastCall
 from histwatch._state.profile import Profile
@@ -41,7 +42,7 @@ class Strength(Struct, order=True):
 
 
 def match_strength(
-    last: LastCall, caller: Profile, new: Sequence[ParsedMessage], system_digest: int
+    last: LastCall, caller: Profile, new: Sequence[ParsedMessage], prompt: Prompt
 ) -> Strength | None:
     """How well a dialogue continues a call, which `caller` made. None if the evidence is too weak."""
     old = dialogue_of(last.snapshot.last(2 * COMPARED_MESSAGES))
@@ -50,9 +51,9 @@ def match_strength(
     if alignment is None:
         return None
     match = _Match(last, caller, reply, alignment, new)
-    match.same_system_prompt = system_digest == last.system.prompt.digest
+    match.same_system_prompt = prompt.system_digest == last.system.prompt.digest
     match.lacks_last_messages = len(alignment.old) < len(old)
-    is_enough = _is_enough_with_reply(match) if match.has_reply else _is_enough_without_reply(match)
+    is_enough = _is_enough_with_reply(match, prompt) if match.has_reply else _is_enough_without_reply(match)
     if not is_enough:
         return None
     return Strength(
@@ -123,8 +124,8 @@ def _characters(parsed: ParsedMessage) -> int:
     return english_length(parsed.message.text) + calls
 
 
-def _is_enough_with_reply(match: _Match) -> bool:
-    if _shares_only_a_stock_reply(match):
+def _is_enough_with_reply(match: _Match, prompt: Prompt) -> bool:
+    if _shares_only_a_stock_reply(match) and not common_text.has_the_same_memory(match.last, prompt):
         return False
     if match.equal_from_start and all(parsed.kind != REPLY for parsed in match.after):
         return True  # It is the very next call, so even short texts will do.
@@ -198,6 +199,8 @@ def _stands_for_the_reply(match: _Match) -> bool:
     if not match.same_system_prompt or any(parsed.kind == REPLY for parsed in match.after[1:]):
         return False
     stored = match.after[0].message
+    if not (stored.text.strip() or stored.tool_calls):
+        return True  # The app stores empty replies, so nothing speaks for another user.
     if match.last.reply.is_json and not stored.tool_calls and not is_json(stored.text):
         return True  # The model answered with data, and the app has stored its own words for that.
     return sum(message.kind == USER for message in match.old) > 1  # Two users do not also go on alike.

@@ -110,7 +110,7 @@ def _by_dialogue(store: Conversations, profiles: Profiles, prompt: Prompt) -> Co
                     continue
                 tried.add(candidate.key)
                 oldest_first = dialogue.read(age + COMPARED_MESSAGES)[::-1]
-                strength = _strength(candidate, profiles, oldest_first, prompt.system_digest)
+                strength = _strength(candidate, profiles, oldest_first, prompt)
                 if strength and (best_strength is None or strength > best_strength):
                     best = candidate
                     best_strength = strength
@@ -123,15 +123,15 @@ def _by_dialogue(store: Conversations, profiles: Profiles, prompt: Prompt) -> Co
 
 
 def _strength(
-    candidate: Conversation, profiles: Profiles, dialogue: Sequence[ParsedMessage], system_digest: int
+    candidate: Conversation, profiles: Profiles, dialogue: Sequence[ParsedMessage], prompt: Prompt
 ) -> Strength | None:
     last = candidate.last
     if last is None:
         return None
-    strength = match_strength(last, profiles[last.caller], dialogue, system_digest)
+    strength = match_strength(last, profiles[last.caller], dialogue, prompt)
     earlier = candidate.before_last  # the last call may have been a side call
     if strength is None and earlier and not common_text.is_a_greeting(earlier):
-        return match_strength(earlier, profiles[earlier.caller], dialogue, system_digest)
+        return match_strength(earlier, profiles[earlier.caller], dialogue, prompt)
     return strength
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from histwatch._follow import callers
+from histwatch._follow.linking import Conversations
 from histwatch._follow.quoting import is_delegated
 from histwatch._follow.side_wording import (
     keeps_memories,
@@ -45,15 +46,20 @@ def is_known(conversation: Conversation, prompt: Prompt, caller: Profile, profil
     if newest.kind == RESULT:  # a sub-agent or a memory keeper goes on with its tools
         loop = conversation.side.loop
         return loop is not None and caller.name in conversation.side.callers and loop.is_start_of(prompt)
-    return newest.kind == USER and callers.is_app_question(profiles, newest.key, conversation.id)
+    is_a_request = newest.kind in (USER, SYSTEM) and bool(profiles.discarded_in)
+    return is_a_request and callers.is_app_question(profiles, newest, conversation)
 
 
-def is_side_call(call: "ComparedCall", profiles: Profiles) -> bool:
+def is_side_call(
+    call: "ComparedCall", conversation: Conversation, profiles: Profiles, others: Conversations
+) -> bool:
     """`call` has been compared with the chat as if it were a main call."""
     if call.provider_holds_history:
         return False
     if call.before is None:
-        return _at_first_sight(call.prompt, call.caller)
+        return _at_first_sight(call.prompt, call.caller) or _quotes_a_chat(call, profiles, others)
+    if _forces_a_new_tool(call, call.before) or _drops_the_system_prompt(call, call.before, conversation):
+        return True
     if call.system_diff.other_opening:
         return _with_other_instructions(call, call.before, profiles[call.before.caller])
     return _with_the_chats_instructions(call, call.before)
@@ -67,8 +73,50 @@ def _at_first_sight(prompt: Prompt, caller: Profile) -> bool:
         return keeps_memories(prompt)
     if prompt.system:
         return not prompt.has_reply() and system_prompt_asks_for_side_work(prompt)
+    if _last_kinds(prompt) == [REPLY, SYSTEM]:
+        return True  # It has nothing to answer, and its only instruction is about what came before.
     min_chars = _MIN_APP_REQUEST_CHARS if prompt.has_reply() else 0
     return last_message_asks_for_side_work(prompt, min_chars)
+
+
+def _quotes_a_chat(call: "ComparedCall", profiles: Profiles, others: Conversations) -> bool:
+    """Its one message has most of a reply to another caller, though too little to say whose chat it is."""
+    prompt = call.prompt
+    if call.caller.answers or len(prompt.items) != 1 or len(profiles.by_name) < 2 or _is_an_agent(prompt):
+        return False
+    phrases = set(phrases_in(prompt.message(0).text))
+    for chat in (found.last for phrase in phrases for found in others.linked(phrase)):
+        if chat and chat.caller != call.caller.name and prompt.system_digest != chat.system.prompt.digest:
+            held = phrases.intersection(chat.reply.phrases)
+            if len(held) > 1 and 2 * len(held) > len(chat.reply.phrases):
+                return True
+    return False
+
+
+def _forces_a_new_tool(call: "ComparedCall", last: LastCall) -> bool:
+    """The chat leaves the model free. This call has one tool, which the chat did not offer."""
+    if not call.prompt.request.forces_tool or last.forced_tool or not last.has_history:
+        return False
+    if call.caller.answers and call.caller.name != last.caller:
+        return False
+    return len(call.tools.shares) == 1 and call.tools.shares.keys().isdisjoint(last.size.tool_names)
+
+
+def _drops_the_system_prompt(call: "ComparedCall", last: LastCall, conversation: Conversation) -> bool:
+    """Its instruction comes last. An app that has only trimmed its system prompt away ends as before."""
+    prompt = call.prompt
+    if prompt.system or not last.system.prompt.counts.tokens or call.caller.answers or not prompt.has_reply():
+        return False
+    if last.had_tools and not prompt.request.tools:
+        return True
+    kinds = _last_kinds(prompt)
+    ends_as_before = kinds == [message.kind for message in last.snapshot.last(2)]
+    if not ends_as_before and (kinds[-1] == SYSTEM or (kinds == [USER, USER] and not call.diff.removed)):
+        return True
+    request = phrases_in(prompt.message(len(prompt.items) - 1).text)  # it may ask to extend the last summary
+    return kinds[-1] != RESULT and any(
+        is_held(side.reply.phrases, request) for side in conversation.side.replies
+    )
 
 
 def _with_the_chats_instructions(call: "ComparedCall", last: LastCall) -> bool:
@@ -164,6 +212,10 @@ def _is_an_agent(prompt: Prompt) -> bool:
 
 def _has_new_summary(call: "ComparedCall") -> bool:
     return call.diff.new_summary or call.summary_in_system_prompt
+
+
+def _last_kinds(prompt: Prompt) -> list[int]:
+    return [prompt.at(position).kind for position in range(len(prompt.items))[-2:]]
 
 
 def _ends_with(prompt: Prompt, kind: int) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from xxhash import xxh3_64
 
-from histwatch._hashing import CANNOT_PACK, fingerprint, pack, value_hash
+from histwatch._hashing import CANNOT_PACK, fingerprint, pack, text_hash, value_hash
 from histwatch._model import Message, Request
 from histwatch._prompt import text_tools
 from histwatch._prompt.message import (
@@ -20,6 +20,7 @@ from histwatch._prompt.message import (
     parse,
     with_text_result,
 )
+from histwatch._prompt.pieces import without_numbers
 from histwatch._prompt.sections import Splitter
 from histwatch._prompt.tool_names import ToolNames
 from histwatch._tokens.counter import Counter
@@ -185,7 +186,7 @@ class Prompt:
         if wrapper and wrapper == text_tools.wrapper_of(previous.message.text):
             return as_result(parsed.message, previous.key)
         if len(text) <= _MAX_NOTE_CHARS and _SENTENCE.search(text):
-            parsed.shape = text_tools.shape_of(text)
+            parsed.shape = text_hash(without_numbers(text))
             if parsed.shape in self.app_texts:
                 parsed.kind = RESULT
         return parsed

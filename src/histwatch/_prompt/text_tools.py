@@ -9,15 +9,16 @@ user:      And the next shelf?      a person
 import re
 
 from histwatch._hashing import text_hash
+from histwatch._prompt.pieces import without_numbers
 
 _CALL_CHARS = 4_000  # a call is at the end of a reply
 _WRAPPER_CHARS = 10  # a tool's name may come after these
+_LABEL_CHARS = 80
 _FENCE = "```"
 
 _DATA_ENDING = re.compile(r"(?:\}[\s\]]*|</[\w:-]+>|/>|```|\w[(\[][^\n]*[)\]])\Z")
 _DATA_OPENING = re.compile(r"""\{\s*["']|\[|<[\w:-]+[ >]|```""")
-_LABEL = re.compile(r"[^\n?？。，,]{2,80}?(?:[:：]|\n)|[^\w\s]{2}")
-_NUMBERS = re.compile(r"\d+")
+_LABEL = re.compile(rf"[^\n?？。，,]{{2,{_LABEL_CHARS}}}?(?:[:：]|\n)|[^\w\s]{{2}}")
 
 _JSON_NAME = re.compile(r"""["'](?:name|tool|tool_name|function|action)["']\s*:""")
 _JSON_ARGUMENTS = re.compile(r"""["'](?:arguments|args|parameters|params|(?:action_|tool_)?input)["']\s*:""")
@@ -86,13 +87,6 @@ def wrapper_of(text: str) -> int:
     label = _LABEL.match(text)
     if not (label or is_data(text)):
         return 0
-    return shape_of((label[0] if label else text)[:_WRAPPER_CHARS].partition(">")[0])
-
-
-def shape_of(text: str) -> int:
-    """A hash that stays the same when only a time or a number changes."""
-    return text_hash(without_numbers(text))
-
-
-def without_numbers(text: str) -> str:
-    return _NUMBERS.sub("", text)
+    return text_hash(
+        without_numbers(label[0] if label else text[:_LABEL_CHARS])[:_WRAPPER_CHARS].partition(">")[0]
+    )

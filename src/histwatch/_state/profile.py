@@ -7,6 +7,7 @@ from histwatch._values import NO_INTEGERS, Hashes, Value, keep
 _MAX_PROFILES = 1_024
 _IGNORED_SHARE = 0.2
 _MISSED_SHARE = 0.15  # below this, the app may simply answer some turns without a model
+INPUTS_TO_DECIDE = 50  # after these, what is known of a caller stays as it is
 TIMES_IGNORED = 2  # once may be a handoff that the user undid
 
 
@@ -31,6 +32,11 @@ class Profile(Value):
     def is_side(self) -> bool:
         """A second app in the process may get some of the chat's questions by chance, but not most."""
         return not self.answers and self.times_ignored >= max(TIMES_IGNORED, _IGNORED_SHARE * self.inputs)
+
+    def note_ignored(self, times: int = 1) -> None:
+        """The count stops once it has decided, because each change is a write to a shared store."""
+        if not self.answers and self.times_ignored < _IGNORED_SHARE * INPUTS_TO_DECIDE:
+            self.times_ignored += times
 
 
 class Template(Value):
@@ -61,8 +67,11 @@ class Profiles(Value):
     # The shapes of user messages that the app writes, and the languages of code that people answer.
     app_texts: dict[int, bool] = field(default_factory=dict)
     shapes_seen_once: dict[int, int] = field(default_factory=dict)  # a hash of the place, by the shape
-    discarded_in: dict[int, str] = field(default_factory=dict)  # a conversation's id, by a question's key
+    discarded_in: dict[int, str] = field(
+        default_factory=dict
+    )  # a conversation's id, by a question's key or opening
 
+    inputs_to_note: int = 0  # in `recent_inputs`, for a caller that is still undecided
     missed_share: float = 0.0  # of this process's recent main calls, those that followed calls it did not see
 
     @property
