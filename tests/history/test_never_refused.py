@@ -129,3 +129,24 @@ def test_an_async_call_needs_no_result_yet():
     call = {"type": "function_call", "call_id": "slow", "name": "find", "arguments": "{}", "async": True}
     messages = [*RESPONSES.user("Go"), call, *RESPONSES.user("And?"), *conversation(RESPONSES, 1)[2:]]
     assert history.trim(messages, model=MODEL) == messages
+
+
+@pytest.mark.parametrize(
+    ("call", "words", "result"),
+    [
+        (
+            {"type": "tool_use", "id": "a", "name": "look", "input": {}},
+            {"type": "text", "text": "Hurry."},
+            {"type": "tool_result", "tool_use_id": "a", "content": "Found."},
+        ),
+        (
+            {"toolUse": {"toolUseId": "a", "name": "look", "input": {}}},
+            {"text": "Hurry."},
+            {"toolResult": {"toolUseId": "a", "content": [{"text": "Found."}]}},
+        ),
+    ],
+)
+def test_words_before_a_result_in_one_message_move_behind_it(call, words, result):
+    opening = [{"role": "user", "content": [words]}, {"role": "assistant", "content": [call]}]
+    sent = history.trim([*opening, {"role": "user", "content": [words, result]}], model="claude-sonnet-4-5")
+    assert sent == [*opening, {"role": "user", "content": [result, words]}]

@@ -6,7 +6,7 @@ import sqlite3
 
 import pytest
 
-from histwatch.history._store import SQLiteStore
+from histwatch.history._sqlite_store import SQLiteStore
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals and file modes")
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")

@@ -159,6 +159,19 @@ def rewritten(value: Any, rewrite: Callable[[str], str]) -> Any:
     return {key: rewritten(part, rewrite) if key in keys else part for key, part in value.items()}
 
 
+def with_results_first(item: Any) -> Any:
+    """The same object if its parts are in that order already."""
+    parts = elements(item.get("content")) if isinstance(item, Mapping) else ()
+    is_other = [not _is_result(fields(part)) for part in parts]
+    if is_other == sorted(is_other):
+        return item
+    return {**item, "content": sorted(parts, key=lambda part: not _is_result(fields(part)))}
+
+
+def _is_result(part: Mapping[str, Any]) -> bool:
+    return part.get("type") == "tool_result" or "toolResult" in part
+
+
 def _document(kind: str, part: Mapping[str, Any]) -> str | None:
     """The text of an Anthropic document or search result that is sent as text."""
     source = fields(part.get("source"))

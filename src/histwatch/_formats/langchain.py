@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from histwatch._formats import chat, content, endings, messages, options, readers, usage
+from histwatch._formats import chat, content, endings, messages, options, pictures, readers, usage
 from histwatch._formats.protocol import Format, NoteStyle
 from histwatch._formats.values import UNKNOWN_MODEL, count, elements, fields, name, string
 from histwatch._model import Message, Reply, Request, Role, Server
@@ -97,6 +97,11 @@ class _Adapter(Format):
         if is_message(item):
             return item.model_copy(update={"content": content.rewritten(item.content, rewrite)})
         return self._sent_as.rewrite_text(item, rewrite)
+
+    def replace_pictures(self, item: Any, replace: pictures.Replace) -> Any:
+        if is_message(item):
+            return item.model_copy(update={"content": pictures.replaced(item.content, replace)})
+        return self._sent_as.replace_pictures(item, replace)
 
 
 def tool_schema(tool: Any) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
-from histwatch._formats import content, endings, readers, tools
+from histwatch._formats import content, endings, pictures, readers, tools
 from histwatch._hashing import fingerprint
 from histwatch._model import Api, Message, Reply, Request, Role, Server, Tool
 
@@ -222,6 +222,14 @@ class Format(ABC):
     def rewrite_text(self, item: Any, rewrite: Callable[[str], str]) -> Any:
         """A copy of the item with each of its texts rewritten. Ids and media stay as they are."""
         return content.rewritten(item, rewrite)
+
+    def with_results_first(self, item: Any) -> Any:
+        """Claude refuses a message in which anything stands before a tool's result. Any other item stays."""
+        return content.with_results_first(item)
+
+    def replace_pictures(self, item: Any, replace: pictures.Replace) -> Any:
+        """A copy of the item with a text in the place of each picture."""
+        return pictures.replaced(item, replace)
 
 
 class _UnreadEvents(readers.Events):

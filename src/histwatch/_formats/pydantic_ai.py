@@ -110,6 +110,9 @@ class Adapter(Format):
     def rewrite_text(self, item: Any, rewrite: Callable[[str], str]) -> Any:
         return replace(item, parts=[_rewritten(part, rewrite) for part in _parts(item)])
 
+    def replace_pictures(self, item: Any, replace: Callable[[str], str]) -> Any:
+        return item  # the framework's own objects cannot become dicts
+
 
 def _parts(item: object) -> Sequence[Any]:
     return elements(fields(item).get("parts"))

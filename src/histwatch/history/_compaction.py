@@ -1,17 +1,19 @@
 """One run of the compactor: what it tries, in what order, and what it tells the caller."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from histwatch._guard import ours, say_once
 from histwatch._model import Message
 from histwatch.history import _plan
-from histwatch.history._draft import Draft, Progress, RecentProgress
+from histwatch.history._draft import Draft
 from histwatch.history._memory import index_key, remember_owner
 from histwatch.history._mending import mend, with_valid_reasoning
+from histwatch.history._progress import Journal, Progress
 from histwatch.history._sizing import Sized
-from histwatch.history._stand_ins import Appendix, Store, names_in
+from histwatch.history._stand_ins import Appendix, names_in
+from histwatch.history._store import Store, renew
 from histwatch.history._summarizer import SummaryError, Transcript
 
 # A failing summariser would slow down every call, so we wait before we try it again.
@@ -45,7 +47,7 @@ class Compaction:
         watermark: int,
         pinned: Sequence[bool],
         appendix: Appendix,
-        recent: RecentProgress,
+        journal_of: Callable[[Sequence[Message]], Journal],
     ) -> None:
         self.transcript = Transcript()
         mended = mend(given, pinned, may_remove=False)
@@ -53,9 +55,9 @@ class Compaction:
         self._given = given
         self._sized = sized
         self._watermark = watermark
-        self._recent = recent
+        self._journal = journal_of(sized.messages)
         # A history that fits is sent whole, even if its beginning was once compacted.
-        self._recalled = recent.recall(sized.messages) if sized.total > watermark else Progress()
+        self._recalled = self._journal.recall() if sized.total > watermark else Progress()
         self._draft = Draft(sized, mended.pinned, appendix, self._recalled)
         self._is_needed = sized.total > watermark
         self._positions_to_summarise: list[int] = []
@@ -68,6 +70,13 @@ class Compaction:
             self._is_needed = self._draft.tokens > self._watermark
             if self._is_needed:
                 self._draft.mask_old_texts(self._watermark, store)
+        except ours(Exception) as error:
+            self._report("The store", error)
+
+    def make_newest_results_fit(self, budget: int, store: Store) -> None:
+        try:
+            if self._sized.messages and self._draft.tokens > budget:
+                self._draft.shorten_newest_results(self._watermark, budget, store)
         except ours(Exception) as error:
             self._report("The store", error)
 
@@ -84,8 +93,23 @@ class Compaction:
         self._positions_to_summarise = draft.positions_to_summarise(self._watermark, limit)
         self.transcript = draft.transcript(self._positions_to_summarise, piece_tokens, self._watermark)
 
+    @property
+    def needs_summary(self) -> bool:
+        return bool(self._positions_to_summarise)
+
+    def claim(self) -> bool:
+        """False while another worker is writing the summary that this run needs."""
+        return self._journal.claim(self._positions_to_summarise[-1])
+
+    def is_overtaken(self) -> bool:
+        """Whether another worker has shared a summary since this run began."""
+        return len(self._journal.recall().summarised) > len(self._recalled.summarised)
+
+    def release(self) -> None:
+        self._journal.release()
+
     def use_summary(self, summary: str) -> None:
-        if self._positions_to_summarise:
+        if self.needs_summary:
             self._draft.replace_with_summary(self._positions_to_summarise, summary)
 
     def summariser_failed(self, error: Exception) -> None:
@@ -94,16 +118,23 @@ class Compaction:
 
     def finish(self, store: Store, key: str | None) -> Compacted:
         result = with_valid_reasoning(self._given, self._draft.items())
+        progress = self._draft.progress
+        is_new = replace(progress, failed_at=None) != replace(self._recalled, failed_at=None)
+        if progress != self._recalled:
+            self._journal.remember(progress, result.messages)
         try:
             if index := self._draft.index:
                 store.setdefault(index_key(index.name), index.text)
+                renew(store, [index_key(index.name)])
             if key is not None:
                 names = [name for message in result.messages for name in names_in(message)]
+                names += [self._journal.name] if is_new else self._journal.stored_names
                 remember_owner(store, key, names)
         except ours(Exception) as error:
             self._report("The store", error)
-        if self._draft.progress != self._recalled:
-            self._remember(result.messages)
+        else:
+            if is_new:
+                self._journal.share(progress, result.messages)
         tokens = result.total
         if tokens > self._watermark:
             self._problems.append(self._still_too_large(tokens))
@@ -114,15 +145,6 @@ class Compaction:
             problem=" ".join(self._problems) or None,
             error=self._error,
         )
-
-    def _remember(self, returned: Sequence[Message]) -> None:
-        progress = self._draft.progress
-        self._recent.remember(self._sized.messages, progress)
-        if progress.failed_at is None:
-            return
-        # An app that keeps our result will pass that next time, and the failure must be found from it too.
-        messages_since = len(self._sized.messages) - progress.failed_at
-        self._recent.remember(returned, Progress(failed_at=max(len(returned) - messages_since, 0)))
 
     def _waits_to_retry(self) -> bool:
         failed_at = self._draft.progress.failed_at
@@ -151,7 +173,8 @@ class Compaction:
         # Only our own errors are quoted. The message of any other may hold prompt text.
         kind = type(error).__name__
         problem = str(error) if isinstance(error, SummaryError) else f"{source} raised {kind}."
-        self._problems.append(problem)
+        if problem not in self._problems:
+            self._problems.append(problem)
         self._error = error
         say_once(
             (source, kind), "Compaction failed, but no message was lost. %s This is logged once.", problem

@@ -1,16 +1,21 @@
 """Keep a conversation under a watermark by masking and summarising, and carry it over to the next."""
 
+import contextlib
 import inspect
 import os
+import time
 from collections.abc import Callable, Iterable, MutableMapping, Sequence
+from datetime import timedelta
+from functools import partial
 from typing import Any, TypeVar
 
+from histwatch._cache import Cache
 from histwatch._guard import ours
 from histwatch._scope import side_call
 from histwatch._settings import Settings
 from histwatch.history._compaction import Compacted, Compaction
-from histwatch.history._draft import RecentProgress
 from histwatch.history._memory import Saving, check_key, forget, names_in_history, resumed
+from histwatch.history._progress import CLAIM_SECONDS, MAX_REMEMBERED, Journal, Progress
 from histwatch.history._sizing import (
     Sized,
     check_arguments,
@@ -22,7 +27,8 @@ from histwatch.history._sizing import (
     required_limit,
     to_request,
 )
-from histwatch.history._stand_ins import Appendix, Fact, block_key, facts_to_keep
+from histwatch.history._stand_ins import Appendix, Fact, Facts, block_key, facts_to_keep
+from histwatch.history._store import opened
 from histwatch.history._summarizer import Summarize, Transcript
 from histwatch.history._trim import Pin, pins
 
@@ -37,6 +43,8 @@ _PIECE_TOKENS_IF_LIMIT_UNKNOWN = 8_000
 _SHARE_OF_WATERMARK_FOR_MATCHES = 0.15
 _TOKENS_FOR_MATCHES_IN_MEMORY = 500  # as long as the longest summary that `openai_summarizer` asks for
 
+_POLL_SECONDS = 0.1  # while another worker writes the summary
+
 
 class Compactor:
     """Keeps conversations under a watermark. One compactor can serve many, from any thread or task.
@@ -46,8 +54,11 @@ class Compactor:
         summarize: A function, sync or async, from a transcript to its summary. None means masking only.
         watermark: The input size above which to compact: tokens, or a share of the limit. By default the one
             given to `instrument()`, else the default budget of `trim`.
-        store: Where moved texts and saved summaries go: the path of a SQLite file, made on the first write,
-            or any mutable mapping of strings.
+        store: Where moved texts and summaries go: the path of a SQLite file, made on the first write, a
+            "redis://" address, or any mutable mapping of strings. Workers that share it pay for each
+            summary once.
+        lifetime: How long a file or Redis keeps a text after it was written: seconds, or a timedelta.
+            By default for ever.
     """
 
     store: MutableMapping[str, str]
@@ -59,18 +70,15 @@ class Compactor:
         summarize: Summarize | None,
         watermark: int | float | None = None,
         store: str | os.PathLike[str] | MutableMapping[str, str] = "histwatch-history.db",
+        lifetime: float | timedelta | None = None,
     ) -> None:
         if summarize is not None and not callable(summarize):
             raise TypeError(f"summarize must be a function or None, not {type(summarize).__name__}")
-        if isinstance(store, str | os.PathLike):
-            from histwatch.history._store import SQLiteStore  # some Pythons are built without sqlite3
-
-            store = SQLiteStore(store)
-        self.store = store
+        self.store = opened(store, lifetime)
         self._model = model
         self._summarize = summarize
         self._watermark = Settings().updated(watermark=watermark).watermark
-        self._recent = RecentProgress()
+        self._recent: Cache[str, Progress] = Cache(MAX_REMEMBERED)
 
     def compact(
         self,
@@ -93,12 +101,19 @@ class Compactor:
             key: Whose texts these are, as in `save`. `forget` then finds them, also if nothing is saved.
             tools, pin, **request: As for `trim`.
         """
-        compaction = self._begin_compaction(messages, facts, tools, pin, key, request)
-        try:
-            compaction.use_summary(self._run_summariser(compaction.transcript))
-        except ours(Exception) as error:
-            compaction.summariser_failed(error)
-        return compaction.finish(self.store, key)
+        begin = partial(self._begin_compaction, messages, facts_to_keep(facts), tools, pin, key, request)
+        compaction = begin()
+        with contextlib.ExitStack() as claim:
+            if compaction.needs_summary:
+                claim.callback(compaction.release)
+                _wait_for_claim(compaction)
+                if compaction.is_overtaken():
+                    compaction = begin()
+            try:
+                compaction.use_summary(self._run_summariser(compaction.transcript))
+            except ours(Exception) as error:
+                compaction.summariser_failed(error)
+            return compaction.finish(self.store, key)
 
     async def acompact(
         self,
@@ -111,12 +126,20 @@ class Compactor:
         **request: Any,
     ) -> Compacted:
         """As `compact`, without blocking the event loop."""
-        compaction = await _in_thread(self._begin_compaction, list(messages), facts, tools, pin, key, request)
-        try:
-            compaction.use_summary(await self._arun_summariser(compaction.transcript))
-        except ours(Exception) as error:
-            compaction.summariser_failed(error)
-        return await _in_thread(compaction.finish, self.store, key)
+        kept = facts_to_keep(facts)
+        begin = partial(self._begin_compaction, list(messages), kept, tools, pin, key, request)
+        compaction = await _in_thread(begin)
+        async with contextlib.AsyncExitStack() as claim:
+            if compaction.needs_summary:
+                claim.push_async_callback(_in_thread, compaction.release)
+                await _await_claim(compaction)
+                if await _in_thread(compaction.is_overtaken):
+                    compaction = await _in_thread(begin)
+            try:
+                compaction.use_summary(await self._arun_summariser(compaction.transcript))
+            except ours(Exception) as error:
+                compaction.summariser_failed(error)
+            return await _in_thread(compaction.finish, self.store, key)
 
     def fetch(self, reference: str) -> str:
         """Get back a text that was moved to the store, by its reference, such as "ref-0123456789abcdef"."""
@@ -173,7 +196,7 @@ class Compactor:
     def _begin_compaction(
         self,
         messages: Sequence[Any],
-        facts: Iterable[Fact],
+        facts: Facts,
         tools: Sequence[Any] | None,
         pin: Pin | None,
         key: str | None,
@@ -185,18 +208,23 @@ class Compactor:
         sized = self._measure(messages, tools, arguments)
         watermark = self._watermark_tokens(sized)
         room_for_matches = int(_SHARE_OF_WATERMARK_FOR_MATCHES * watermark)
+        settings = f"{self._model} {self._watermark} {self._summarize is not None}"
         compaction = Compaction(
             sized,
             watermark=watermark,
             pinned=pins(messages, pin),
-            appendix=Appendix(facts_to_keep(facts), room_for_matches, sized.counter.text),
-            recent=self._recent,
+            appendix=Appendix(facts, room_for_matches, sized.counter.text),
+            journal_of=partial(Journal, recent=self._recent, store=self.store, settings=settings),
         )
         # Masking comes first, because it needs no model call and its texts can be fetched back.
         compaction.mask(self.store)
+        largest_input = None
+        if limit := known_limit(self._model):
+            largest_input = limit.room(sized.request.max_output)
+            # What is returned must also pass `trim`, unless the app has chosen a higher watermark.
+            budget = max(default_budget(limit, sized.counter, sized.request.max_output), watermark)
+            compaction.make_newest_results_fit(min(budget, largest_input), self.store)
         if self._summarize:
-            limit = known_limit(self._model)
-            largest_input = limit.room(sized.request.max_output) if limit else None
             compaction.prepare_transcript(self._piece_tokens(sized, watermark), largest_input)
         return compaction
 
@@ -250,6 +278,20 @@ class Compactor:
                     summary = await summary
                 transcript.accept(summary)
         return transcript.summary
+
+
+def _wait_for_claim(compaction: Compaction) -> None:
+    deadline = time.monotonic() + CLAIM_SECONDS
+    while not compaction.claim() and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+
+
+async def _await_claim(compaction: Compaction) -> None:
+    import asyncio
+
+    deadline = time.monotonic() + CLAIM_SECONDS
+    while not await _in_thread(compaction.claim) and time.monotonic() < deadline:
+        await asyncio.sleep(_POLL_SECONDS)
 
 
 async def _in_thread(function: Callable[..., _T], /, *args: Any, **kwargs: Any) -> _T:

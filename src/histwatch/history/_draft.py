@@ -1,68 +1,33 @@
-"""One history while it is being compacted, and what earlier calls did to it.
+"""One history while it is being compacted.
 
 The app's own list and messages are never changed.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from histwatch._cache import Cache
 from histwatch._model import Message
 from histwatch.history import _plan
 from histwatch.history._notes import SUMMARY, end_of_context, is_receipt, note_items
+from histwatch.history._progress import Progress
 from histwatch.history._sizing import Sized
 from histwatch.history._stand_ins import (
+    BIG_RESULT_TOKENS,
     BIG_TOKENS_BY_ROLE,
     Appendix,
     Index,
-    Store,
     index_of,
     matches_shown,
+    move_picture_to_store,
     move_to_store,
+    start_and_end,
     without_appendix,
 )
 from histwatch.history._steps import Step, all_steps, leading_position
+from histwatch.history._store import Store
 from histwatch.history._summarizer import SummaryError, Transcript
-
-_MAX_REMEMBERED = 2_000  # each takes a few kilobytes
-
-
-@dataclass(frozen=True, slots=True)
-class Progress:
-    """What has been done to a history. Messages are named by their positions in it."""
-
-    summary: str = ""
-    summarised: frozenset[int] = frozenset()
-    masked: frozenset[int] = frozenset()
-    failed_at: int | None = None  # the length of the history when the summariser last failed
-
-
-class RecentProgress:
-    def __init__(self) -> None:
-        self._by_history: Cache[int, Progress] = Cache(_MAX_REMEMBERED)
-
-    def recall(self, messages: Sequence[Message]) -> Progress:
-        """What was done to the longest known beginning of this history."""
-        for key in reversed(_prefix_hashes(messages)):
-            progress = self._by_history.get(key)
-            if progress is not None:
-                return progress
-        return Progress()
-
-    def remember(self, messages: Sequence[Message], progress: Progress) -> None:
-        self._by_history.put(_prefix_hashes(messages)[-1], progress)
-
-
-def _prefix_hashes(messages: Sequence[Message]) -> list[int]:
-    """A hash for each beginning of the history, from the empty one to the whole."""
-    hashes = [0]
-    for message in messages:
-        # A system prompt may change on every call. It is never summarised, so its text does not matter.
-        is_system_prompt = message.role == "system" and not SUMMARY.is_in(message)
-        content = None if is_system_prompt else message
-        hashes.append(hash((hashes[-1], content)))
-    return hashes
 
 
 class Draft:
@@ -132,6 +97,22 @@ class Draft:
                     tokens -= saved
         finally:
             self.progress = replace(self.progress, masked=frozenset(masked))
+
+    def shorten_newest_results(self, watermark: int, budget: int, store: Store) -> None:
+        """Keep only their start and end, if they are above the budget even with no older history."""
+        *earlier, newest = self._kept_steps()
+        results = [i for i in newest.positions if self._messages[i].tool_results and not self._pinned[i]]
+        question = next((step for step in reversed(earlier) if step.opens_turn), None)
+        needed = [step for step in earlier if step.stays or step is question]
+        smallest = self._fixed_tokens() + sum(map(self._tokens_of, [*needed, newest]))
+        if not results or smallest <= budget:
+            return
+        count = self._original.counter.text
+        floor = smallest - sum(self._sizes[position] for position in results)
+        sizes = [count(text) for position in results for text in self._texts(position)]
+        tokens = max(_plan.tokens_for_each_result(sizes, floor, min(watermark, budget)), BIG_RESULT_TOKENS)
+        for position in results:
+            self._shorten(position, tokens, store)
 
     def positions_to_summarise(self, watermark: int, limit: int | None) -> list[int]:
         steps = [replace(step, tokens=self._tokens_of(step)) for step in self._kept_steps()]
@@ -236,25 +217,55 @@ class Draft:
                 yield from step.positions
 
     def _mask(self, position: int, write: Callable[[str, str], object]) -> int:
-        """Move the big texts of one message to the store. Returns the tokens that this saves."""
-        request = self._original.request
-        counter = self._original.counter
-        role = self._messages[position].role
-        big_tokens = BIG_TOKENS_BY_ROLE.get(role)
-        if big_tokens is None or self._sizes[position] <= big_tokens:
+        """Move the big texts and the pictures of one message to the store. Returns the tokens saved."""
+        message = self._messages[position]
+        big_tokens = BIG_TOKENS_BY_ROLE.get(message.role)
+        has_picture = any(media.kind == "image" for media in message.media)
+        if big_tokens is None or (self._sizes[position] <= big_tokens and not has_picture):
             return 0
 
         moved: dict[str, str] = {}
 
         def move_if_big(text: str) -> str:
-            if counter.text(text) <= big_tokens:
+            if self._original.counter.text(text) <= big_tokens:
                 return text
-            max_matches = matches_shown(role, self._appendix.room)
+            max_matches = matches_shown(message.role, self._appendix.room)
             return move_to_store(text, moved.__setitem__, self._appendix.facts, max_matches)
 
-        item = self._original.wire_format.rewrite_text(request.items[position], move_if_big)
-        message = request.parse(item)
-        saved = self._sizes[position] - counter.message(message)
+        wire_format = self._original.wire_format
+        item = wire_format.rewrite_text(self._original.request.items[position], move_if_big)
+        if has_picture:
+            item = wire_format.replace_pictures(item, partial(move_picture_to_store, write=moved.__setitem__))
+        return self._replace(position, item, moved, write)
+
+    def _shorten(self, position: int, tokens: int, store: Store) -> None:
+        count = self._original.counter.text
+        moved: dict[str, str] = {}
+
+        def shorten_if_big(text: str) -> str:
+            if count(text) <= tokens:
+                return text
+            return start_and_end(text, moved.__setitem__, self._appendix.facts, tokens, count)
+
+        item = self._original.wire_format.rewrite_text(self._items[position], shorten_if_big)
+        self._replace(position, item, moved, store.__setitem__)
+
+    def _texts(self, position: int) -> list[str]:
+        texts = []
+
+        def note(text: str) -> str:
+            texts.append(text)
+            return text
+
+        self._original.wire_format.rewrite_text(self._items[position], note)
+        return texts
+
+    def _replace(
+        self, position: int, item: Any, moved: dict[str, str], write: Callable[[str, str], object]
+    ) -> int:
+        """Only if the item is smaller, and only once its texts are stored. Returns the tokens saved."""
+        message = self._original.request.parse(item)
+        saved = self._sizes[position] - self._original.counter.message(message)
         if saved <= 0:
             return 0
         for key, text in moved.items():

@@ -1,27 +1,26 @@
-"""Save, resume and forget what a store holds of a user. A store is any mutable mapping of strings.
+"""Save, resume and forget what a store holds of a user.
 
     owner:ada    "ref-1f… 9c…"     the names in her histories
     index:9c…    "ref-7a… 03…"     the names that a summary replaced, with the index of the summary before
     block:ref-…  a moved text
     summary:ada  her saved summary, which lists her last documents
+    progress:done-…  a summary that workers share, with the name of the one before
 
 So all of a user's texts can be reached from the user's key.
 """
 
-import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from histwatch._model import Message
-from histwatch._process import process
 from histwatch._prompt.tool_pairs import pair_calls
-from histwatch.history._mending import with_valid_reasoning
+from histwatch.history._mending import mend, with_valid_reasoning
 from histwatch.history._notes import MEMORY, end_of_context, is_context, is_receipt, note_items, note_text
+from histwatch.history._progress import NAME_OPENING, PROGRESS, earlier_names, names_of_beginnings
 from histwatch.history._sizing import Sized
 from histwatch.history._stand_ins import (
     Appendix,
-    Store,
     block_key,
     key_facts_in,
     names_in,
@@ -29,6 +28,7 @@ from histwatch.history._stand_ins import (
     references_in,
 )
 from histwatch.history._steps import groups_of, newest_compaction
+from histwatch.history._store import Store, erase, renew, replace_if_unchanged, texts_of, under
 from histwatch.history._summarizer import SummaryError, Transcript
 
 # A save starts again only because another has finished, so this many can end at the same moment.
@@ -38,8 +38,6 @@ _SUMMARY = "summary:"
 _OWNER = "owner:"
 _INDEX = "index:"
 _SHORTEST_MOVED_TEXT = 100  # in characters; every placeholder is longer
-
-_mapping_lock = threading.Lock()
 
 
 class Saving:
@@ -58,8 +56,9 @@ class Saving:
         ]
         self._saved: str | None = None
         self._attempts = 0
-        moved = [name for name in names_in_history(sized) if key_of(name) in store]
-        remember_owner(store, key, moved)
+        names = names_in_history(sized)
+        stored = texts_of(store, [key_of(name) for name in names])
+        remember_owner(store, key, [name for name in names if key_of(name) in stored])
 
     def begin(self) -> Transcript:
         self._attempts += 1
@@ -143,22 +142,31 @@ def index_key(name: str) -> str:
 
 
 def key_of(name: str) -> str:
-    """Where the store keeps what a reference or the name of an index stands for."""
+    """Where the store keeps what a reference, or the name of an index or of a history, stands for."""
+    if name.startswith(NAME_OPENING):
+        return PROGRESS + name
     return block_key(name) if name.startswith("ref-") else index_key(name)
 
 
 def names_in_history(sized: Sized) -> list[str]:
     """What the history points to in the store, and the references that its whole texts would have there."""
     names = [name for message in sized.messages for name in names_in(message)]
+    names += names_of_beginnings(mend(sized, [False] * len(sized.messages), may_remove=False).sized.messages)
 
     def note_reference(text: str) -> str:
         if len(text) >= _SHORTEST_MOVED_TEXT:
             names.append(reference_for(text))
         return text
 
+    def note_picture(picture: str) -> str:
+        names.append(reference_for(picture))
+        return picture
+
     for item, message in zip(sized.request.items, sized.messages, strict=True):
         if message.role in ("user", "tool"):
             sized.wire_format.rewrite_text(item, note_reference)
+            if message.media:
+                sized.wire_format.replace_pictures(item, note_picture)
     return names
 
 
@@ -167,33 +175,33 @@ def remember_owner(store: Store, key: str, names: Iterable[str]) -> None:
     while wanted:
         listed = store.get(_OWNER + key)
         known = set((listed or "").split())
-        if wanted <= known or replace_if_unchanged(store, _OWNER + key, listed, " ".join(known | wanted)):
+        if wanted <= known:
+            renew(store, [_OWNER + key])  # the list must outlive a text that was stored again
+            return
+        if replace_if_unchanged(store, _OWNER + key, listed, " ".join(known | wanted)):
             return
 
 
 def forget(store: Store, key: str, names: Iterable[str]) -> int:
     """Delete the key's summary and all that only it, or these names, lead to. Returns the number of texts."""
     saved = summary_key(key)
-    indexes = {name: text.split() for name, text in _under(_INDEX, store).items()}
+    indexes = {name: text.split() for name, text in under(_INDEX, store).items()}
+    indexes |= {name: earlier_names(text) for name, text in under(PROGRESS, store).items()}
     held = _names_by_key(store)
     own = _reached([*names, *held.pop(key, [])], indexes)
     others = _reached([name for listed in held.values() for name in listed], indexes)
     # An app that passes its full history leaves an index for each earlier summary.
-    own |= {name for name, listed in indexes.items() if own.issuperset(listed)}
+    own |= {name for name, listed in indexes.items() if listed and own.issuperset(listed)}
     gone = own - others
-    keys = [found for found in (saved, *map(key_of, gone), _OWNER + key) if found in store]
-    if hasattr(store, "erase"):
-        store.erase(keys)
-    else:
-        # What leads to the texts goes last, so that after a failure a second try still finds them.
-        for found in sorted(keys):
-            store.pop(found, None)
-    return sum(not found.startswith((_INDEX, _OWNER)) for found in keys)
+    keys = texts_of(store, [saved, *map(key_of, gone), _OWNER + key])
+    # What leads to the texts goes last, so that after a failure a second try still finds them.
+    erase(store, sorted(keys, key=lambda found: (found in (saved, _OWNER + key), found)))
+    return sum(not found.startswith((_INDEX, _OWNER, PROGRESS)) for found in keys)
 
 
 def _names_by_key(store: Store) -> dict[str, list[str]]:
-    names = {key: references_in(summary) for key, summary in _under(_SUMMARY, store).items()}
-    for key, listed in _under(_OWNER, store).items():
+    names = {key: references_in(summary) for key, summary in under(_SUMMARY, store).items()}
+    for key, listed in under(_OWNER, store).items():
         names.setdefault(key, []).extend(listed.split())
     return names
 
@@ -206,32 +214,3 @@ def _reached(names: list[str], indexes: Mapping[str, list[str]]) -> set[str]:
             reached.add(name)
             names += indexes.get(name, [])
     return reached
-
-
-def _under(prefix: str, store: Store) -> dict[str, str]:
-    """The texts whose keys start with the prefix, by the rest of the key."""
-    if hasattr(store, "starting_with"):
-        texts = store.starting_with(prefix)
-    else:
-        texts = {key: store.get(key, "") for key in list(store) if key.startswith(prefix)}
-    return {key.removeprefix(prefix): text for key, text in texts.items()}
-
-
-def replace_if_unchanged(store: Store, key: str, old: str | None, new: str) -> bool:
-    # Our own store does this in one transaction, which also holds between processes.
-    if hasattr(store, "replace_if_unchanged"):
-        return bool(store.replace_if_unchanged(key, old, new))
-    with _mapping_lock:
-        if store.get(key) != old:
-            return False
-        store[key] = new
-        return True
-
-
-def _renew_lock() -> None:
-    """The thread that held the lock does not exist in a forked child."""
-    global _mapping_lock
-    _mapping_lock = threading.Lock()
-
-
-process.after_fork(_renew_lock)

@@ -36,6 +36,7 @@ def mend(sized: Sized, pinned: Sequence[bool], *, may_remove: bool) -> Mended:
 
     With `may_remove`, it is left out instead, unless it has to stay.
     """
+    sized = _with_results_first(sized)
     mended = Mended(sized, list(pinned))
     pairs = pair_calls(sized.messages)
     order = _order_with_results_after_calls(sized, pairs)
@@ -48,6 +49,16 @@ def mend(sized: Sized, pinned: Sequence[bool], *, may_remove: bool) -> Mended:
     if sized.roles_alternate and mended.sized.messages != sized.messages:
         return _with_receipts(mended)
     return mended
+
+
+def _with_results_first(sized: Sized) -> Sized:
+    items = list(sized.request.items)
+    has_changed = False
+    for position, message in enumerate(sized.messages):
+        if message.tool_results and (message.text or message.media):
+            items[position] = sized.wire_format.with_results_first(items[position])
+            has_changed |= items[position] is not sized.request.items[position]
+    return sized.with_items(items) if has_changed else sized
 
 
 def _order_with_results_after_calls(sized: Sized, pairs: Pairs) -> list[int]:

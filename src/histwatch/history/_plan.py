@@ -46,6 +46,15 @@ def masking_is_enough(tokens: int, floor: int, watermark: int) -> bool:
     return tokens <= _request_size(_SHARE_THAT_NEEDS_NO_SUMMARY, floor, watermark)
 
 
+def tokens_for_each_result(sizes: Sequence[int], floor: int, watermark: int) -> int:
+    """The size to which the newest results are cut. Small ones stay whole, and leave more for the others."""
+    room = int(_SHARE_AFTER_MASKING * (watermark - floor))
+    waiting = sorted(sizes, reverse=True)
+    while len(waiting) > 1 and waiting[-1] * len(waiting) <= room:
+        room -= waiting.pop()
+    return room // max(len(waiting), 1)
+
+
 def summary_can_grow(summary_tokens: int, fixed: int, watermark: int) -> bool:
     """Whether the next summary is added to this one. Otherwise this one is summarised again with it.
 

@@ -5,7 +5,7 @@ A model cannot be trusted to copy facts and references, so they are added here.
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
@@ -16,7 +16,6 @@ from histwatch._prompt import facts
 from histwatch.history._notes import SUMMARY, note_text
 
 Fact = str | re.Pattern[str]
-Store = MutableMapping[str, str]
 
 BIG_RESULT_TOKENS = 200  # a placeholder takes about 60 tokens, so moving a smaller result saves little
 BIG_DOCUMENT_TOKENS = 1_000  # a shorter user message is ordinary talk, which the summary should cover
@@ -29,6 +28,10 @@ STAND_IN_OPENING = "[Moved to the store as "
 _REFERENCE_DIGITS = 16
 _REFERENCE = re.compile(rf"\bref-[0-9a-f]{{{_REFERENCE_DIGITS}}}\b", re.ASCII)
 _MOVED = re.compile(f"{re.escape(STAND_IN_OPENING)}({_REFERENCE.pattern})", re.ASCII)
+_GAP = re.compile(
+    rf"\n{_MOVED.pattern}\. Only its first (\d+) and last (\d+) characters are shown here\.[^\n]*\]\n",
+    re.ASCII,
+)
 
 # The matches of patterns stand under three headings, so that the next summary still knows where each came
 # from. All that the user said is kept. The others share a limited room, in this order.
@@ -117,12 +120,53 @@ def move_to_store(text: str, write: Callable[[str, str], object], facts: Facts, 
     # A placeholder that lists many facts can be big. Moving it would hide the first reference.
     if text.startswith(STAND_IN_OPENING):
         return text
-    reference = reference_for(text)
-    placeholder = _placeholder(text, reference, facts, max_matches)
+    of_whole = _reference_of_whole(text)
+    reference = of_whole or reference_for(text)
+    mentions = _mentions(text, facts, max_matches)
+    placeholder = f"{STAND_IN_OPENING}{reference}. It begins: {text[:_PREVIEW_CHARS]}…{mentions}]"
     if len(placeholder) >= len(text):
         return text
-    write(block_key(reference), text)
+    if not of_whole:
+        write(block_key(reference), text)
     return placeholder
+
+
+def move_picture_to_store(picture: str, write: Callable[[str, str], object]) -> str:
+    reference = reference_for(picture)
+    write(block_key(reference), picture)
+    return f"{STAND_IN_OPENING}{reference}. It is a picture.]"
+
+
+def start_and_end(
+    text: str, write: Callable[[str, str], object], facts: Facts, tokens: int, count: Callable[[str], int]
+) -> str:
+    """Store the text, and return about this many tokens of it, with its reference in the middle."""
+    reference = _reference_of_whole(text)
+    if reference is None:
+        reference = reference_for(text)
+        write(block_key(reference), text)
+    mentions = _mentions(text, facts, _MATCHES_SHOWN).replace("\n", " ")
+    first = _characters_within(tokens // 2, len(text), lambda length: count(text[:length]))
+    last = _characters_within(tokens // 2, len(text), lambda length: count(text[len(text) - length :]))
+    shown = f"Only its first {first} and last {last} characters are shown here."
+    return f"{text[:first]}\n{STAND_IN_OPENING}{reference}. {shown}{mentions}]\n{text[len(text) - last :]}"
+
+
+def _characters_within(tokens: int, length: int, tokens_of: Callable[[int], int]) -> int:
+    """One end of a text can have more tokens to a character than the other, so each is counted."""
+    length //= 2
+    while length and (found := tokens_of(length)) > tokens:
+        length = length * tokens // found
+    return length
+
+
+def _reference_of_whole(text: str) -> str | None:
+    """For a result of `start_and_end`. The lengths tell it from a text that only quotes one."""
+    for gap in _GAP.finditer(text):
+        reference, first, last = gap.groups()
+        if (first, last) == (str(gap.start()), str(len(text) - gap.end())):
+            return reference
+    return None
 
 
 def reference_for(text: str) -> str:
@@ -131,13 +175,12 @@ def reference_for(text: str) -> str:
     return f"ref-{digest[:_REFERENCE_DIGITS]}"
 
 
-def _placeholder(text: str, reference: str, facts: Facts, max_matches: int) -> str:
+def _mentions(text: str, facts: Facts, max_matches: int) -> str:
     matches = facts.matches_in(text)
     found = list(dict.fromkeys([*facts.texts_in(text), *matches[:max_matches]]))
     if len(matches) > max_matches:
         found.append("and more")
-    mentions = f" It mentions: {'; '.join(found)}" if found else ""
-    return f"{STAND_IN_OPENING}{reference}. It begins: {text[:_PREVIEW_CHARS]}…{mentions}]"
+    return f" It mentions: {'; '.join(found)}" if found else ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,138 +1,120 @@
-"""The default store: a SQLite file of texts by key."""
+"""A store is any mutable mapping of strings. Our own do some things faster, and safely between processes."""
 
-import contextlib
+import math
 import os
-import sqlite3
-from collections.abc import Iterable, Iterator, MutableMapping
+import threading
+from abc import abstractmethod
+from collections.abc import MutableMapping, Sequence
+from datetime import timedelta
 
-_APPLICATION_ID = int.from_bytes(b"hstw", "big")  # tells our files from other databases
-_VERSION = 1
-_LOCK_WAIT_S = 30.0
-_SELECT = "SELECT text FROM texts WHERE key = ?"
-_REPLACE = "REPLACE INTO texts (key, text) VALUES (?, ?)"
+from histwatch import _redis
+from histwatch._process import process
+
+Store = MutableMapping[str, str]
+
+_MAX_LIFETIME_SECONDS = 100 * 365 * 86_400  # Redis refuses a time that is too far away
+
+_mapping_lock = threading.Lock()
 
 
-class SQLiteStore(MutableMapping[str, str]):
-    """Each operation is one transaction on its own connection, so threads, forks and kills are all safe."""
+class OwnStore(Store):
+    """A text leaves `lifetime` seconds after it was written. Any fault of the store is an OSError."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = os.path.abspath(os.path.expanduser(path))  # the app may change directory later
+    lifetime: float | None
 
-    def __getitem__(self, key: str) -> str:
-        rows = self._read(_SELECT, key)
-        if not rows:
-            raise KeyError(key)
-        return _decoded(rows[0])
+    @abstractmethod
+    def texts_of(self, keys: Sequence[str]) -> dict[str, str]:
+        """For those of the keys that it has."""
 
-    def __setitem__(self, key: str, text: str) -> None:
-        with self._writing() as database:
-            database.execute(_REPLACE, (key, _encoded(text)))
+    @abstractmethod
+    def starting_with(self, prefix: str) -> dict[str, str]: ...
 
+    @abstractmethod
     def replace_if_unchanged(self, key: str, old: str | None, new: str) -> bool:
         """Write `new` only if the key still has `old`, which is None for no text. Says whether it did."""
-        with self._writing() as database:
-            rows = database.execute(_SELECT, (key,)).fetchall()
-            current = _decoded(rows[0]) if rows else None
-            if current == old:
-                database.execute(_REPLACE, (key, _encoded(new)))
-        return current == old
 
-    def __delitem__(self, key: str) -> None:
-        if key not in self:
-            raise KeyError(key)
-        with self._writing() as database:
-            database.execute("DELETE FROM texts WHERE key = ?", (key,))
+    @abstractmethod
+    def renew(self, keys: Sequence[str]) -> None:
+        """Start their lifetime again, if they have one."""
 
-    def starting_with(self, prefix: str) -> dict[str, str]:
-        rows = self._read("SELECT key, text FROM texts WHERE substr(key, 1, ?) = ?", len(prefix), prefix)
-        return {row["key"]: _decoded(row) for row in rows}
-
-    def erase(self, keys: Iterable[str]) -> None:
-        """Delete these in one step, and write the file anew: its free pages may hold their earlier texts."""
-        if not os.path.exists(self.path):
-            return
-        with self._writing() as database:
-            database.executemany("DELETE FROM texts WHERE key = ?", [(key,) for key in keys])
-        with self._connection() as database:
-            database.execute("VACUUM")
-
-    def __iter__(self) -> Iterator[str]:
-        return (row["key"] for row in self._read("SELECT key FROM texts"))
-
-    def __len__(self) -> int:
-        rows = self._read("SELECT count(*) AS texts FROM texts")
-        return int(rows[0]["texts"]) if rows else 0
-
-    def _read(self, query: str, *values: object) -> list[sqlite3.Row]:
-        # Connecting would make the file, and only a write should do that.
-        if not os.path.exists(self.path):
-            return []
-        with self._transaction("BEGIN") as database:
-            if _is_blank(database):
-                return []
-            return database.execute(query, values).fetchall()
-
-    @contextlib.contextmanager
-    def _writing(self) -> Iterator[sqlite3.Connection]:
-        # The file holds what users said, so only its owner may read it.
-        with contextlib.suppress(FileExistsError):
-            os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
-        # The write lock is taken first, so two processes cannot both find the file blank.
-        with self._transaction("BEGIN IMMEDIATE") as database:
-            if _is_blank(database):
-                _create_table(database)
-            yield database
-
-    @contextlib.contextmanager
-    def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
-        with self._connection() as database:
-            database.execute(begin)
-            yield database
-            database.execute("COMMIT")
-
-    @contextlib.contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
-        try:
-            database = sqlite3.connect(self.path, timeout=_LOCK_WAIT_S, isolation_level=None)
-            with contextlib.closing(database):
-                database.row_factory = sqlite3.Row
-                database.execute("PRAGMA secure_delete = ON")  # or a deleted text stays readable in the file
-                yield database
-        except sqlite3.Error as error:
-            raise OSError(f"The store {self.path} cannot be used: {error}") from error
+    @abstractmethod
+    def erase(self, keys: Sequence[str]) -> None:
+        """Delete these, in this order."""
 
 
-def _encoded(text: str) -> bytes:
-    """A text is stored as bytes, because SQLite refuses a string that ends in half of an emoji."""
+def opened(store: str | os.PathLike[str] | Store, lifetime: float | timedelta | None) -> Store:
+    seconds = None if lifetime is None else _seconds(lifetime)
+    if isinstance(store, str) and _redis.is_address(store):
+        from histwatch.history._redis_store import RedisStore
+
+        return RedisStore(store, seconds)
+    if isinstance(store, str | os.PathLike):
+        from histwatch.history._sqlite_store import SQLiteStore  # some Pythons are built without sqlite3
+
+        return SQLiteStore(store, seconds)
+    if seconds is not None:
+        raise ValueError("lifetime needs a store that is a file's path or a Redis address, not a mapping.")
+    return store
+
+
+def _seconds(lifetime: object) -> float:
+    seconds = lifetime.total_seconds() if isinstance(lifetime, timedelta) else lifetime
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds < math.inf:
+        raise ValueError(f"lifetime must be a timedelta or a number of seconds above 0, not {lifetime!r}")
+    return min(seconds, _MAX_LIFETIME_SECONDS)
+
+
+def texts_of(store: Store, keys: Sequence[str]) -> dict[str, str]:
+    if isinstance(store, OwnStore):
+        return store.texts_of(keys)
+    return {key: text for key in keys if (text := store.get(key)) is not None}
+
+
+def under(prefix: str, store: Store) -> dict[str, str]:
+    """The texts whose keys start with the prefix, by the rest of the key."""
+    if isinstance(store, OwnStore):
+        texts = store.starting_with(prefix)
+    else:
+        texts = texts_of(store, [key for key in list(store) if key.startswith(prefix)])
+    return {key.removeprefix(prefix): text for key, text in texts.items()}
+
+
+def replace_if_unchanged(store: Store, key: str, old: str | None, new: str) -> bool:
+    if isinstance(store, OwnStore):
+        return store.replace_if_unchanged(key, old, new)
+    with _mapping_lock:
+        if store.get(key) != old:
+            return False
+        store[key] = new
+        return True
+
+
+def renew(store: Store, keys: Sequence[str]) -> None:
+    if keys and isinstance(store, OwnStore) and store.lifetime:
+        store.renew(keys)
+
+
+def erase(store: Store, keys: Sequence[str]) -> None:
+    if isinstance(store, OwnStore):
+        store.erase(keys)
+        return
+    for key in keys:
+        store.pop(key, None)
+
+
+def encoded(text: str) -> bytes:
+    """A text is stored as bytes, because plain UTF-8 has no form for half of an emoji."""
     return text.encode("utf-8", "surrogatepass")
 
 
-def _decoded(row: sqlite3.Row) -> str:
-    return str(row["text"], "utf-8", "surrogatepass")
+def decoded(stored: bytes) -> str:
+    return stored.decode("utf-8", "surrogatepass")
 
 
-def _is_blank(database: sqlite3.Connection) -> bool:
-    """Whether nothing was ever written to it. Raises if it is not a store that this release can read."""
-    header = database.execute(
-        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) AS tables "
-        "FROM pragma_application_id, pragma_user_version"
-    ).fetchone()
-    if header["application_id"] == 0 and header["tables"] == 0:
-        return True
-    if header["application_id"] != _APPLICATION_ID:
-        raise sqlite3.DatabaseError("it is another program's database. Give histwatch a file of its own.")
-    if header["user_version"] > _VERSION:
-        raise sqlite3.DatabaseError(
-            f"it has format version {header['user_version']}, and this histwatch reads up to {_VERSION}. "
-            "Upgrade histwatch."
-        )
-    return False
+def _renew_lock() -> None:
+    """The thread that held the lock does not exist in a forked child."""
+    global _mapping_lock
+    _mapping_lock = threading.Lock()
 
 
-def _create_table(database: sqlite3.Connection) -> None:
-    database.execute(
-        "CREATE TABLE texts "
-        "(key TEXT PRIMARY KEY, text BLOB NOT NULL, saved_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP)"
-    )
-    database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-    database.execute(f"PRAGMA user_version = {_VERSION}")
+process.after_fork(_renew_lock)
