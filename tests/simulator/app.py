@@ -23,8 +23,9 @@ _NEARLY_CACHED = 0.7 * MIN_CACHED  # the product counts with other rules, so nea
 
 
 class App:
-    def __init__(self, seed, **fixed):
+    def __init__(self, seed, habit=Chat, **fixed):
         self.seed = seed
+        self.habit = habit
         self.choices = draw(seed, **fixed)
         self.fault = FAULTS.get(self.choices.fault, Fault)()
         self.rng = random.Random(f"app {seed}")
@@ -55,7 +56,7 @@ class App:
         lanes = []
         for users in _LANES[self.choices.users]:
             for user in users:
-                self.chats.append(Chat(self, user, f"{user}-{len(self.chats) + 1}", cards[user]))
+                self.chats.append(self.habit(self, user, f"{user}-{len(self.chats) + 1}", cards[user]))
             lanes.append(chain.from_iterable(chat.calls() for chat in self.chats[-len(users) :]))
         while lanes:
             lane = self.rng.choice(lanes)

@@ -4,6 +4,7 @@ from itertools import pairwise, takewhile
 
 from msgspec.structs import replace
 
+from histwatch._follow import callers
 from histwatch._follow.diff import Diff
 from histwatch._hashing import value_hash
 from histwatch._prompt import text_tools
@@ -76,6 +77,8 @@ def learn_from_input(conversation: Conversation, profiles: Profiles, seen: Obser
     position = len(prompt.items) - 1
     if position > 0 and (newest := prompt.at(position)).kind == USER:
         previous = prompt.at(position - 1)
+        if newest.shape and callers.is_app_question(profiles, newest, conversation):
+            return  # it asks for a summary in the middle of a tool loop
         if newest.shape and _came_before(conversation, profiles, newest.shape, previous.key):
             keep(profiles.app_texts, newest.shape, True, _MAX_SHAPES)
             prompt.read_shapes_again()

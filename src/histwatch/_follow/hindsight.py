@@ -12,7 +12,7 @@ from histwatch._prompt.message import CONTEXT, REPLY, SYSTEM, USER
 from histwatch._prompt.phrases import is_held
 from histwatch._prompt.prompt import Prompt
 from histwatch._prompt.reply import NO_REPLY, as_stored, is_in
-from histwatch._state.conversation import Conversation, LastCall, SideReply
+from histwatch._state.conversation import Conversation, Inputs, LastCall, SideReply
 from histwatch._state.profile import Profile, Profiles
 from histwatch._state.snapshot import count_runs
 
@@ -104,7 +104,7 @@ def _without_question(last: LastCall) -> LastCall:
         turn=last.turn and last.turn - turns + count_runs(USER, messages),
         index=last.index and last.index - 1,
         snapshot=last.snapshot.with_messages(messages),
-        inputs=replace(last.inputs, opening=0),
+        inputs=Inputs(doubted=tuple([each for each in last.inputs.doubted if each.key != messages[-1].key])),
         reply=NO_REPLY,
     )
 
