@@ -41,7 +41,9 @@ class MovesItsFiles(Chat):
 
     def send(self, agent, prompt, reply):
         version = self.turn // 4
-        sheets = Item("user", _text(self, "sheets") + "".join(f"\ncone_{n} = {n + version}" for n in range(20)))
+        sheets = Item(
+            "user", _text(self, "sheets") + "".join(f"\ncone_{n} = {n + version}" for n in range(20))
+        )
         at = 1 + sum(item.turn < 4 * version for item in self.history)
         prompt.items[at:at] = [sheets, Item("assistant", self.cues["acknowledge"])]
         return super().send(agent, prompt, reply)
@@ -57,7 +59,9 @@ class Speculates(Chat):
         system = Item("system", self.instructions)
         yield self.send(self.agent, Prompt([system, *self.history], self.tools), self._write_reply()[0])
         notes = Item("assistant", self.writer.statements(4))
-        yield self.send(self.agent, Prompt([system, *self.history[:-1], notes, self.input], self.tools), written)
+        yield self.send(
+            self.agent, Prompt([system, *self.history[:-1], notes, self.input], self.tools), written
+        )
         self._store(stored)
 
 
@@ -110,7 +114,9 @@ class SummarisesUnderItsOwnPrompt(Chat):
             text = self.writer.statements(3)
             prompt = self.request(self.history)
             summary = Item("assistant", text, "summary", by_model=(text,))
-            yield self.send("summariser", prompt, self.tool_call("hand_over", [text]) if prompt.forced_tool else summary)
+            yield self.send(
+                "summariser", prompt, self.tool_call("hand_over", [text]) if prompt.forced_tool else summary
+            )
             self.history = [replace(summary, role="user"), *self.after_summary()]
             self._compactions += 1
             self._just_compacted = True

@@ -11,7 +11,7 @@ from histwatch._follow.retries import is_retry, may_be_asked_again
 from histwatch._follow.summaries import mark_summaries
 from histwatch._prompt.message import CONTEXT, DIALOGUE, REPLY, RESULT, USER
 from histwatch._prompt.prompt import Prompt
-from histwatch._prompt.reply import ReplySnapshot, as_stored
+from histwatch._prompt.reply import NO_REPLY, ReplySnapshot, as_stored
 from histwatch._state.conversation import LastCall, SideReply
 from histwatch._state.snapshot import (
     EMPTY,
@@ -71,8 +71,11 @@ def diff_from(
     if side_replies:
         sent_before = {message.fingerprint for message in old}
         mark_summaries(new, prompt, sent_before, side_replies, is_mid_turn=last.reply.calls_tools)
-    _mark_notes_for_the_question(old, new)
-    reply = as_stored(last.reply, prompt.dialogue_newest_first())
+    if notes := _notes_before_the_same_question(old, new):
+        _mark_as_documents(notes)
+        reply = NO_REPLY  # it was thrown away, though an earlier reply may have the same words
+    else:
+        reply = as_stored(last.reply, prompt.dialogue_newest_first())
     diff = _compare(old, reply, new, may_be_asked_again(last), summary_in_system_prompt)
     return EMPTY.extended(new, prompt), diff
 
@@ -113,13 +116,17 @@ def _snapshot_all(prompt: Prompt, reusable: Messages) -> list[MessageSnapshot]:
     ]
 
 
-def _mark_notes_for_the_question(old: Messages, new: Messages) -> None:
-    """The same prompt comes again, with assistant messages before its question. No call wrote those."""
+def _notes_before_the_same_question(old: Messages, new: Messages) -> Messages:
+    """What the app has put in, if it sends the last prompt again with more before its question."""
     notes = new[len(old) - 1 : -1]
     if not notes or old[-1].kind != USER or any(note.kind in (USER, RESULT) for note in notes):
-        return
-    if [m.fingerprint for m in old] != [m.fingerprint for m in (*new[: len(old) - 1], new[-1])]:
-        return
+        return ()
+    others = (*new[: len(old) - 1], new[-1])
+    return notes if [m.fingerprint for m in old] == [m.fingerprint for m in others] else ()
+
+
+def _mark_as_documents(notes: Messages) -> None:
+    """No call wrote the assistant messages among them."""
     for note in notes:
         if note.kind == REPLY:
             note.kind = CONTEXT

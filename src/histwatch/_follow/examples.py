@@ -4,10 +4,8 @@ from itertools import pairwise, takewhile
 
 from msgspec.structs import replace
 
-from histwatch._follow import callers
 from histwatch._follow.diff import Diff
 from histwatch._hashing import value_hash
-from histwatch._prompt import text_tools
 from histwatch._prompt.message import CONTEXT, DIALOGUE, REPLY, RESULT, USER, ParsedMessage
 from histwatch._prompt.observation import Observation
 from histwatch._prompt.phrases import last_phrase
@@ -19,6 +17,7 @@ from histwatch._values import keep
 
 _MAX_EXAMPLES = 1_024
 _MAX_SHAPES = 256
+_MAX_FORMS = _MAX_SHAPES // 2  # they share a table with the shapes
 
 
 def learn(prompt: Prompt, caller: Profile, profiles: Profiles, last: LastCall | None) -> None:
@@ -74,17 +73,14 @@ def _shared_replies(dialogue: list[ParsedMessage], earlier: tuple[int, ...]) -> 
 def learn_from_input(conversation: Conversation, profiles: Profiles, seen: Observation) -> None:
     """What answers a tool's result or data twice in the same shape is the app's. Its turns are taken back."""
     prompt = seen.prompt
-    position = len(prompt.items) - 1
-    if position > 0 and (newest := prompt.at(position)).kind == USER:
-        previous = prompt.at(position - 1)
-        if newest.shape and callers.is_app_question(profiles, newest, conversation):
-            return  # it asks for a summary in the middle of a tool loop
-        if newest.shape and _came_before(conversation, profiles, newest.shape, previous.key):
+    newest = prompt.last()
+    if newest and newest.shape and newest.kind == USER:
+        if _came_before(conversation, profiles, newest.shape, after=prompt.at(len(prompt.items) - 2).key):
             keep(profiles.app_texts, newest.shape, True, _MAX_SHAPES)
             prompt.read_shapes_again()
             seen.question = None
-        elif previous.kind == REPLY and "```" in previous.message.text:
-            _note_who_answers_code(profiles, previous.message.text, newest.message.text)
+    elif newest and newest.answered_form and len(profiles.app_texts) < _MAX_FORMS:
+        profiles.app_texts.setdefault(newest.answered_form, False)  # an app would answer every such reply
     if conversation.last and conversation.last.inputs.doubted:
         conversation.last = _without_app_texts(conversation.last, profiles)
 
@@ -98,13 +94,6 @@ def _came_before(conversation: Conversation, profiles: Profiles, shape: int, aft
     if len(profiles.shapes_seen_once) < _MAX_SHAPES:  # a full table stays as it is, which spares writes
         profiles.shapes_seen_once.setdefault(shape, place)
     return profiles.shapes_seen_once.get(shape, place) != place
-
-
-def _note_who_answers_code(profiles: Profiles, reply: str, answer: str) -> None:
-    """An app that runs code runs all of it. So after one plain answer, pasted errors are a person's too."""
-    language = text_tools.code_language(reply)
-    if language and language not in profiles.app_texts and not text_tools.wrapper_of(answer):
-        keep(profiles.app_texts, language, False, _MAX_SHAPES)
 
 
 def _without_app_texts(last: LastCall, profiles: Profiles) -> LastCall:

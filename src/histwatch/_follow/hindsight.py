@@ -8,13 +8,13 @@ from histwatch._follow import callers, side_calls
 from histwatch._follow.diff import Diff
 from histwatch._follow.summaries import opening_phrases
 from histwatch._hashing import text_hash
-from histwatch._prompt.message import CONTEXT, REPLY, SYSTEM, USER
+from histwatch._prompt.message import CONTEXT, REPLY, RESULT, SYSTEM, USER
 from histwatch._prompt.phrases import is_held
 from histwatch._prompt.prompt import Prompt
 from histwatch._prompt.reply import NO_REPLY, as_stored, is_in
 from histwatch._state.conversation import Conversation, Inputs, LastCall, SideReply
 from histwatch._state.profile import Profile, Profiles
-from histwatch._state.snapshot import count_runs
+from histwatch._state.snapshot import Messages, count_runs
 
 _MIN_APP_QUESTION_TOKENS = 12  # users repeat shorter questions themselves
 _MIN_SUMMARISED_REPLIES = 2
@@ -86,12 +86,17 @@ def _came_back_as_a_summary(last: LastCall, last_caller: Profile, prompt: Prompt
         return False
     messages = last.snapshot.messages()
     question_has_left = messages[-1].kind == USER and last.question and last.question not in phrases
-    if not (question_has_left or [message.kind for message in messages[-2:]] == [REPLY, SYSTEM]):
+    if not (question_has_left or _ends_with_the_apps_words(messages)):
         return False
     if not last_caller.answers:
         return True
     # A window may keep only the last reply. Then the prompt before was as short, or began like this one.
     return count_runs(REPLY, messages) >= _MIN_SUMMARISED_REPLIES and not last.trend.sliding
+
+
+def _ends_with_the_apps_words(messages: Messages) -> bool:
+    kinds = [message.kind for message in messages[-2:]]
+    return kinds == [REPLY, SYSTEM] or (kinds == [RESULT, RESULT] and not messages[-1].counts.tool_blocks)
 
 
 def _without_question(last: LastCall) -> LastCall:

@@ -38,7 +38,7 @@ def inputs_after(call: ComparedCall, position: Position) -> Inputs:
     before = call.before.inputs if call.before else _NO_INPUTS
     prompt = call.prompt
     newest = prompt.last()
-    if newest is None or newest.kind not in (USER, SYSTEM):
+    if newest is None or not (newest.kind in (USER, SYSTEM) or newest.shape):
         return before
     doubted = before.doubted
     if newest.shape and position.opens_turn:

@@ -43,10 +43,10 @@ def is_known(conversation: Conversation, prompt: Prompt, caller: Profile, profil
     newest = prompt.last()
     if newest is None:
         return False
-    if newest.kind == RESULT:  # a sub-agent or a memory keeper goes on with its tools
+    if newest.kind == RESULT and not newest.shape:  # a sub-agent or a memory keeper goes on with its tools
         loop = conversation.side.loop
         return loop is not None and caller.name in conversation.side.callers and loop.is_start_of(prompt)
-    is_a_request = newest.kind in (USER, SYSTEM) and bool(profiles.discarded_in)
+    is_a_request = newest.kind in (USER, SYSTEM, RESULT) and bool(profiles.discarded_in)
     return is_a_request and callers.is_app_question(profiles, newest, conversation)
 
 

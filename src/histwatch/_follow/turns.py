@@ -268,12 +268,10 @@ def _turns_after_a_summary(call: ComparedCall, before: LastCall, new_turns: int)
         return int(not (is_asked_again and has_summary and before.question and not diff.holds_reply))
     if any(first.kind == RESULT and second.kind == USER for first, second in pairwise(earlier)):
         return int(not (is_asked_again and before.question))  # this app's turns can end with a tool call
-    waits_for_a_result = (
-        has_summary
-        and before.snapshot.counts.tool_result > 0
-        and count_runs(REPLY, diff.added) <= diff.holds_reply
-    )
-    return int(not (is_asked_again or waits_for_a_result))
+    uses_tools = before.snapshot.counts.tool_result > 0 or (before.had_tools and not before.forced_tool)
+    missed_calls = count_runs(REPLY, diff.added) > diff.holds_reply
+    is_told_to_go_on = has_summary and uses_tools and not missed_calls
+    return int(not (is_asked_again or is_told_to_go_on))
 
 
 def _opens_with_an_answered_summary(added: Messages, before: LastCall) -> bool:

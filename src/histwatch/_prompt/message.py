@@ -42,6 +42,7 @@ class ParsedMessage(Struct, gc=False):
     sections: tuple[Section, ...] = ()
     result_chars: int = 0  # at the start of a user message: a tool's result, written as text
     shape: int = 0  # of a user message that is the app's own if this shape comes again; 0 for any other
+    answered_form: int = 0  # of the data or code that a person answers here in plain words
 
 
 def parse(message: Message, splitter: Splitter) -> ParsedMessage:

@@ -18,6 +18,7 @@ from histwatch._prompt.message import (
     as_result,
     is_call_id,
     parse,
+    reply_key,
     with_text_result,
 )
 from histwatch._prompt.pieces import without_numbers
@@ -131,8 +132,8 @@ class Prompt:
             previous = self.message(position - 1)
             if previous.role == "assistant":
                 parsed = with_text_result(parsed, previous)
-                if not parsed.result_chars and text_tools.ends_with_data(previous.text):
-                    parsed = self._answer_to_data(parsed, position)
+                if not parsed.result_chars and (form := text_tools.form_of(previous.text)):
+                    parsed = self._answer_to_data(parsed, position, form)
             else:
                 parsed = self._beside_a_result(parsed, position)
         elif parsed.kind == RESULT and not all(is_call_id(r.call_id) for r in parsed.message.tool_results):
@@ -140,15 +141,22 @@ class Prompt:
         self._parsed[position] = parsed
         return parsed
 
-    def _answer_to_data(self, parsed: ParsedMessage, position: int) -> ParsedMessage:
+    def _answer_to_data(self, parsed: ParsedMessage, position: int, form: int) -> ParsedMessage:
         """A user message after a reply that ends with data. It is a tool's result, or a person's answer."""
         text = parsed.message.text
         wrapper = text_tools.wrapper_of(text)
-        language = text_tools.code_language(self.message(position - 1).text)
-        if not wrapper or language in self.app_texts or wrapper == self._wrapper_of_people(position):
+        if not wrapper:
+            parsed.answered_form = form
             return parsed
-        if text_tools.is_data(text):
-            return as_result(parsed.message, self.at(position - 1).key)
+        if wrapper == self._wrapper_of_people(position):
+            return parsed
+        # People paste errors and data after code. After other replies, data is hardly ever theirs.
+        people_answer = form in self.app_texts
+        reply = self.message(position - 1)
+        if text_tools.is_data(text) and not (people_answer and text_tools.ends_with_code(reply.text)):
+            return as_result(parsed.message, reply_key(reply))
+        if people_answer:
+            return parsed
         parsed.shape = wrapper
         if wrapper in self.app_texts:
             parsed.kind = RESULT
@@ -166,7 +174,7 @@ class Prompt:
 
     def _may_be_a_result(self, position: int) -> bool:
         before = self._before_user_messages(position)
-        return before.role == "assistant" and text_tools.ends_with_data(before.text)
+        return before.role == "assistant" and text_tools.form_of(before.text) != 0
 
     def _before_user_messages(self, position: int) -> Message:
         earlier = position - 1

@@ -16,7 +16,11 @@ _WRAPPER_CHARS = 10  # a tool's name may come after these
 _LABEL_CHARS = 80
 _FENCE = "```"
 
-_DATA_ENDING = re.compile(r"(?:\}[\s\]]*|</[\w:-]+>|/>|```|\w[(\[][^\n]*[)\]])\Z")
+_FORM_KEYS = 3  # later keys of JSON are more often those of one tool's arguments
+
+_FILLED_KEY = re.compile(r"""["'](\w+)["']\s*:\s*(?!\s|null|None|false|""|\[\]|\{\})""")
+_LAST_TAG = re.compile(r"</([\w:-]+)>\Z|<([\w:-]+) [^<>]*/>\Z")
+_CALL_LINE = re.compile(r"(?:\w+ ?[:：] ?)?\[?([\w.]+)[(\[].*[)\]]")
 _DATA_OPENING = re.compile(r"""\{\s*["']|\[|<[\w:-]+[ >]|```""")
 _LABEL = re.compile(rf"[^\n?？。，,]{{2,{_LABEL_CHARS}}}?(?:[:：]|\n)|[^\w\s]{{2}}")
 
@@ -60,19 +64,27 @@ def result_length(text: str, reply: str) -> int:
     return next_input if next_input > 0 else len(text)
 
 
-def ends_with_data(reply: str) -> bool:
-    """JSON, tags, code or `name(arguments)`, with any keys."""
+def form_of(reply: str) -> int:
+    """A hash of the keys, tag, language or function with which a reply ends. 0 if it ends in prose."""
     end = reply[-_CALL_CHARS:].rstrip()
-    return end.endswith(("}", "]", ">", ")", "`")) and bool(_DATA_ENDING.search(end.rpartition("\n")[2]))
-
-
-def code_language(reply: str) -> int:
-    """A hash of the language of the code with which a reply ends. 0 if it ends with none."""
-    pieces = reply.rstrip().rsplit(_FENCE, 2)
-    if len(pieces) < 3 or pieces[2]:
+    if not end.endswith(("}", "]", ">", ")", _FENCE)):
         return 0
-    language = pieces[1].partition("\n")[0]
-    return 0 if language == "json" else text_hash(_FENCE + language)
+    if ends_with_code(reply):
+        return text_hash(_FENCE + _language(reply))
+    if end.rstrip("`] \n").endswith("}"):
+        return text_hash("{" + " ".join(_FILLED_KEY.findall(end)[:_FORM_KEYS]))
+    line = end.rpartition("\n")[2]
+    named = _LAST_TAG.search(line) or _CALL_LINE.fullmatch(line)
+    return text_hash(end[-1] + named[named.lastindex or 0]) if named else 0
+
+
+def ends_with_code(reply: str) -> bool:
+    return reply.rstrip().endswith(_FENCE) and _language(reply) != "json"
+
+
+def _language(reply: str) -> str:
+    code = reply.rpartition(_FENCE)[0].rpartition(_FENCE)[2]
+    return code.partition("\n")[0]
 
 
 def is_data(text: str) -> bool:

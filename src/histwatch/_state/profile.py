@@ -64,7 +64,7 @@ class Profiles(Value):
     templates: dict[str, Template] = field(default_factory=dict)  # by the name of the caller
     examples: dict[int, str] = field(default_factory=dict)  # who sends a reply that the app wrote, by its key
     recent_inputs: dict[int, Asked] = field(default_factory=dict)  # by a phrase of the input
-    # The shapes of user messages that the app writes, and the languages of code that people answer.
+    # True for the shape of a user message that the app writes. False for a form of data that people answer.
     app_texts: dict[int, bool] = field(default_factory=dict)
     shapes_seen_once: dict[int, int] = field(default_factory=dict)  # a hash of the place, by the shape
     discarded_in: dict[int, str] = field(

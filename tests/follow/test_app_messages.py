@@ -1,0 +1,187 @@
+"""Messages and calls that look like a person's turn, and are the app's own."""
+
+import json
+
+import pytest
+
+from simulator import habits, product
+from simulator.app import App
+from simulator.choices import PLAIN
+from support.dialogue import (
+    SYSTEM,
+    TOOLS,
+    Chat,
+    Worker,
+    assistant,
+    system,
+    tool_call,
+    tool_result,
+    user,
+    words,
+)
+
+SETUPS = [
+    {"language": "english", "wire": "chat", "ids": "none"},
+    {"language": "chinese", "wire": "responses", "ids": "none"},
+    {"language": "chinese", "wire": "messages", "ids": "explicit"},
+]
+
+
+def mistakes(habit, seed, **choices):
+    """The positions of the calls with a wrong conversation, kind, turn or compaction, and the app."""
+    app = App(seed, habit, **PLAIN | {"tools": "native", "users": "interleaved"} | choices)
+    owners = {}
+    wrong = []
+    for position, (call, result) in enumerate(
+        zip(app.calls, product.watch(app)["live"].results, strict=True)
+    ):
+        truth = call.truth
+        is_right = result.kind == truth.kind
+        if truth.kind == "main":
+            is_right &= (result.turn, result.compaction) == (truth.turn, truth.compaction)
+        if not is_right or owners.setdefault(truth.conversation, result.conversation) != result.conversation:
+            wrong.append(position)
+    assert len(set(owners.values())) == len(owners)
+    return wrong, app
+
+
+@pytest.mark.parametrize("seed", range(len(SETUPS)))
+@pytest.mark.parametrize(
+    "habit",
+    [
+        habits.SendsTheHistoryTwice,
+        habits.AnswersDataWithData,
+        habits.SummarisesWithAForcedTool,
+        habits.SummarisesWithNoSystemPrompt,
+    ],
+)
+def test_what_the_request_shows_is_right_from_the_first_call(habit, seed):
+    assert mistakes(habit, seed, **SETUPS[seed])[0] == []
+
+
+@pytest.mark.parametrize("seed", range(len(SETUPS)))
+@pytest.mark.parametrize("habit", [habits.Heartbeats, habits.AnswersCodeWithALabel, habits.MovesItsFiles])
+def test_the_apps_own_text_is_no_turn_once_it_has_come_twice(habit, seed):
+    wrong, app = mistakes(habit, seed, **SETUPS[seed])
+    assert len(wrong) <= 4
+    assert all(app.calls[position].truth.turn <= 4 for position in wrong)
+
+
+@pytest.mark.parametrize("seed", range(len(SETUPS)))
+@pytest.mark.parametrize(
+    "habit",
+    [
+        habits.SummarisesUnderItsOwnPrompt,
+        habits.SummarisesWithThePendingQuestion,
+        habits.SummarisesOnASystemMessage,
+        habits.AsksAgainInAToolLoop,
+        habits.CarriesOnInAToolLoop,
+    ],
+)
+def test_a_summariser_that_looks_like_a_turn_is_known_after_its_first_summary(habit, seed):
+    wrong, app = mistakes(habit, seed, **SETUPS[seed])
+    first_summary = next(position for position, call in enumerate(app.calls) if call.truth.compaction)
+    assert all(position < first_summary and app.calls[position].truth.kind == "side" for position in wrong)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_call_that_is_made_again_with_notes_is_no_turn_and_no_cut(seed):
+    assert mistakes(habits.Speculates, seed, ids="explicit")[0] == []
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        lambda: json.dumps({"say": words(20)}),
+        lambda: f"Try this:\n```python\nprint('{words(8)}')\n```",
+        lambda: f"<answer>{words(20)}</answer>",
+        lambda: f"{words(20)}[1]",
+    ],
+    ids=["json", "code", "tags", "citation"],
+)
+def test_people_can_answer_data_with_the_same_label(reply):
+    worker = Worker()
+    for _ in range(3):
+        chat = Chat(worker)
+        for opening in ("", "", "Error: ", "Error: "):
+            chat.say(opening + words(10), assistant(reply()))
+        assert chat.turns == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("wrapper", ['{{"words": "{}"}}', "<visitor>{}</visitor>", "[Ana] {}", "Visitor: {}"])
+def test_a_wrapper_around_every_question_makes_no_tool_result(wrapper):
+    chat = Chat(Worker())
+    for _ in range(4):
+        chat.say(wrapper.format(words(10)), assistant(json.dumps({"say": words(20)})))
+    assert chat.turns == [1, 2, 3, 4]
+
+
+def test_several_results_in_messages_of_their_own_are_no_turn():
+    chat = Chat(Worker())
+    chat.say(answer=assistant("<peek>rose</peek>\n<peek>fern</peek>"))
+    chat.history.append(user("<seen>4</seen>"))
+    assert chat.call(user("<seen>none</seen>"), assistant()).turn == 1
+
+
+def test_a_person_may_say_yes_after_every_tool_result():
+    chat = Chat(Worker(), tools=TOOLS)
+    for _ in range(4):
+        call = tool_call()
+        chat.say("yes", call)
+        chat.history.append(tool_result(call))
+    assert chat.turns == [1, 2, 3, 4]
+
+
+def test_a_summary_that_takes_the_question_with_it_still_opens_the_turn():
+    chat = Chat(Worker(), id="a").talk(3)
+    summary = f"{words(30)}."
+    assert chat.worker.send([*chat.history, user(), user()], assistant(summary), id="a").kind == "side"
+    record = chat.worker.send([SYSTEM, system(summary)], assistant(), id="a")
+    assert (record.turn, record.compaction is not None) == (4, True)
+
+
+def test_a_chat_that_stores_empty_replies_is_one_conversation():
+    chat = Chat(
+        Worker(), policy=lambda history: [m if m["role"] == "user" else assistant("") for m in history]
+    )
+    assert (chat.talk(4).turns, len(chat.ids)) == ([1, 2, 3, 4], 1)
+
+
+@pytest.mark.parametrize(("is_same_person", "conversations"), [(True, 1), (False, 2)])
+def test_a_stock_reply_joins_a_window_only_beside_the_same_memory(is_same_person, conversations):
+    worker = Worker()
+    memory = system(f"<memory>\n{words(40)}\n</memory>")
+    stock = assistant("Very well. Is there anything else that I can do for you?")
+    first = worker.send([SYSTEM, user(), assistant(), user("yes"), memory], stock)
+    if not is_same_person:
+        memory = system(f"<memory>\n{words(40)}\n</memory>")
+    second = worker.send([SYSTEM, user("yes"), memory, stock, user(), memory], assistant())
+    assert len({first.conversation_id, second.conversation_id}) == conversations
+
+
+def test_a_call_that_quotes_most_of_a_greeting_is_a_side_call():
+    chat = Chat(Worker())
+    reply = ". ".join(words(8) for _ in range(4))
+    chat.say("Hi", assistant(reply))
+    assert (
+        chat.worker.send([system("Label this folder."), user(f"Hi\n{reply[:-9]}…")], assistant(3)).kind
+        == "side"
+    )
+
+
+def test_what_is_known_of_a_router_stops_changing():
+    worker = Worker()
+    profiles = worker.analyzer.store.profiles
+
+    def known_after(chats):
+        for _ in range(chats):
+            chat = Chat(worker)
+            for _ in range(5):
+                question = words(12)
+                routed = worker.send([system("Pick a desk."), user(question)], assistant("shop"))
+                chat.say(question)
+        assert routed.kind == "side"
+        counts = {name: (each.inputs, each.times_ignored) for name, each in profiles.by_name.items()}
+        return counts, dict(profiles.recent_inputs)
+
+    assert known_after(20) == known_after(3)
