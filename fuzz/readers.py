@@ -10,6 +10,8 @@ import io
 import json
 import os
 import sys
+import tempfile
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import atheris
@@ -17,15 +19,8 @@ import atheris
 os.environ["HISTWATCH_TOKENIZER"] = "estimate"
 
 with atheris.instrument_imports(include=["histwatch"]):
-    from rich.console import Console
-
-    from histwatch._logs import sources
-    from histwatch._logs.options import Options
-    from histwatch._logs.reader import Reader
-    from histwatch._report import conversations
-    from histwatch._report.gate import Gate
-    from histwatch._report.summary import summarise
-    from histwatch._report.views import as_json, details, terminal
+    from histwatch._cli import main
+    from histwatch._logs import read_calls, sources
 
     sources.find_all()  # imports them here, so that the fuzzer sees their branches
 
@@ -33,6 +28,7 @@ TESTS = Path(__file__).parents[1] / "tests"
 sys.path.append(str(TESTS))
 from support import exports  # noqa: E402
 
+FOLDER = tempfile.TemporaryDirectory()
 SEEDS = [
     [json.loads(line) for line in path.read_text().splitlines()]
     for path in sorted(TESTS.glob("fixtures/*.jsonl"))
@@ -96,20 +92,33 @@ def file_from(data):
     return "\n".join(json.dumps(value, indent=indent) for value in values).encode()
 
 
+def run(*arguments):
+    """The exit status and what was printed."""
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+        status = main([str(argument) for argument in arguments])
+    return status, out.getvalue(), err.getvalue()
+
+
+def no_constant(name):
+    raise AssertionError(f"the report's JSON has {name}")
+
+
 def report(data):
+    log = Path(FOLDER.name, "log")
+    log.write_bytes(file_from(data))
     try:
-        calls = list(Reader(Options(), print).read(io.BytesIO(file_from(data)), lambda _: None))
+        calls = read_calls(log, warn=lambda _: None)
     except ValueError:
         return
-    if not (grouped := conversations.group(calls)):
+    if not any(call.kind == "main" for call in calls):
         return
-    summary = summarise(grouped, with_what_if=True)
-    text = io.StringIO()
-    as_json.write(summary, text)
-    json.dumps([json.loads(text.getvalue()), details.details(grouped, summary.names, None)], allow_nan=False)
-    assert summary.tiles
-    Gate(max_slope=1, min_turns_left=9, require_compaction=True, fail_on="unbounded").judge(grouped)
-    terminal.print_report(summary, Console(file=io.StringIO(), width=80))
+    status, out, err = run("report", log, "--json")
+    assert status == 0, err
+    json.loads(out, parse_constant=no_constant)
+    if len(data) % 4 == 0:  # these are slow
+        status, _, err = run("report", log, "--html", Path(FOLDER.name, "page.html"))
+        assert status == 0, err
+        run("check", log, "--max-slope", 1, "--min-turns-left", 9, "--require-compaction")
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ def test_each_reply_of_the_model_is_a_call_with_its_total(tmp_path, session):
     chat = read(tmp_path, session)
     assert (chat.id, sizes(chat), turns(chat)) == ("trip", [140, 180, 220], [1, 2, 3])
     assert (chat.last.model, chat.last.output_tokens) == ("gemini-2.5-flash", 17)
+    assert (chat.last.mode, chat.last.owner) == ("A", "google-adk")
 
 
 def test_pieces_of_a_stream_changes_of_state_and_a_callbacks_reply_are_no_calls(tmp_path):

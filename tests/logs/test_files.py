@@ -74,3 +74,8 @@ def test_the_limits_hold_under_one_gigabyte(tmp_path, kind):
     done = run(sys.executable, "-c", UNDER_A_CAP, "report", tmp_path / "log", status=2)
     assert done.stderr.count("\n") == 1
     assert "more than 512 MB of memory" in done.stderr
+
+
+def test_a_chat_with_too_many_messages_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="50,002 messages, and the limit is 50,000"):
+        read(tmp_path, json.dumps(transcript(25_001)))

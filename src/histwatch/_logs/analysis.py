@@ -40,8 +40,15 @@ class Analysis:
         """Calls of any conversations, in order, whose requests are logged as they were sent."""
         return self._handed_on(list(self._analysed(calls)))
 
-    def of_transcript(self, calls: Sequence[LoggedCall]) -> list[CallRecord]:
-        """The calls of one conversation, whose requests were rebuilt from the list of its messages."""
+    def of_transcript(self, calls: Sequence[LoggedCall], owner: str | None = None) -> list[CallRecord]:
+        """The calls of one conversation, whose requests were rebuilt from the list of its messages.
+
+        `owner` is the framework or app that kept the history, if the log shows it.
+        """
+        records = self._of_rebuilt(calls)
+        return [structs.replace(record, mode="A", owner=owner) for record in records] if owner else records
+
+    def _of_rebuilt(self, calls: Sequence[LoggedCall]) -> list[CallRecord]:
         if self._options.filters.conversation not in (None, *(call.conversation for call in calls[:1])):
             return []
         analysed = list(self._analysed(calls))

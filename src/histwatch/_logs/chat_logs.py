@@ -25,6 +25,7 @@ from histwatch._record import CallRecord
 # Of the logs that have a history, this share must continue another for all to be taken as requests.
 # In a proxy's log nearly all do. Among transcripts a few may seem to, through a reply that many chats have.
 _MIN_CONTINUING_SHARE = 1 / 3
+_MAX_MESSAGES = 50_000  # in one chat; each call looks at all before it, so the time grows by the square
 # Where apps and data sets keep a list of messages.
 MESSAGE_KEYS = ("messages", "conversations", "conversation", "history", "chat_history", "traj", "items")
 
@@ -70,15 +71,20 @@ class ChatLogs:
         request = read_history(body)
         if not request.items:
             raise ValueError('"messages" must be a list of at least one message')
+        if len(request.items) > _MAX_MESSAGES:
+            raise ValueError(
+                f"a chat has {len(request.items):,} messages, and the limit is {_MAX_MESSAGES:,}; "
+                "if these are many chats, give each a conversation_id"
+            )
         return with_paired_ids(request)
 
-    def of_transcript(self, log: ChatLog) -> list[CallRecord]:
+    def of_transcript(self, log: ChatLog, owner: str) -> list[CallRecord]:
         """For a log that is surely a whole conversation, so that it need not wait for the others."""
         dialogue = Dialogue(list(map(log.request.parse, log.request.items)), has_response=False)
         if not dialogue.answers:
             return []
         name = log.conversation or self._analysis.new_name()
-        return self._analysis.of_transcript(_calls_in(log, name, dialogue.answers))
+        return self._analysis.of_transcript(_calls_in(log, name, dialogue.answers), owner)
 
     def add(self, log: ChatLog) -> None:
         # A proxy logs each message again with every request. Keeping it once saves most of the memory.

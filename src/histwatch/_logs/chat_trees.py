@@ -27,6 +27,7 @@ def shown_branch(nodes: Mapping[str, Any], newest: object, parent_key: str) -> l
 class Branch:
     """A branch's messages in the chat format, with what the app noted of each reply."""
 
+    app: str
     items: list[dict[str, Any]] = field(default_factory=list)
     replies: dict[int, Reply] = field(default_factory=dict)  # by position
     times: dict[int, int] = field(default_factory=dict)
@@ -51,7 +52,7 @@ class Branch:
         # The app adds instructions, tools and documents that it does not export.
         request = replace(logs.request_of({"messages": self.items}, model), has_unsent_prefix=True)
         log = ChatLog(request, conversation=conversation, usage=self.replies, times=self.times)
-        return logs.of_transcript(log)
+        return logs.of_transcript(log, owner=self.app)
 
 
 def tool_call(id: object, name: object, arguments: object) -> dict[str, Any]:

@@ -44,7 +44,7 @@ class AdkSession(Source):
             events = [snake_fields(event) for event in session["events"]]
             conversation = identifier(session.get("id")) or analysis.new_name()
             calls = list(_calls_in([event for event in events if not event.get("partial")], conversation))
-            yield from analysis.of_transcript(calls)
+            yield from analysis.of_transcript(calls, owner="google-adk")
 
 
 def _calls_in(events: Sequence[Mapping[str, Any]], conversation: str) -> Iterator[LoggedCall]:

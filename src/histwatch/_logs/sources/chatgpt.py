@@ -40,7 +40,7 @@ def _model_in(holder: Mapping[str, Any], key: str) -> str | None:
 
 
 def _branch_of(messages: Sequence[Mapping[str, Any]], now_ns: int) -> Branch:
-    branch = Branch()
+    branch = Branch("chatgpt")
     for message in messages:
         now_ns = time_ns(message.get("create_time")) or now_ns
         role = _role_of(message)

@@ -9,8 +9,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from msgspec import structs
-
 from histwatch._formats import endings, named
 from histwatch._formats.logged_values import first, identifier, time_ns, tokens, with_counts
 from histwatch._formats.values import elements, fields, json_text, string
@@ -114,8 +112,7 @@ class ClaudeCode(Source):
         # `show` takes the last conversation by default, which should be the main one.
         for agent in sorted(agents.values(), key=lambda agent: not agent.is_sub_agent):
             for calls in self._new_calls(agent):
-                records = self.reading.analysis.of_transcript(calls)
-                yield from (structs.replace(record, mode="A", owner="claude_code") for record in records)
+                yield from self.reading.analysis.of_transcript(calls, owner="claude_code")
 
     def _new_calls(self, agent: _Agent) -> list[list[LoggedCall]]:
         """For each session that the agent worked in."""

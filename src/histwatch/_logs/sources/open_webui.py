@@ -31,7 +31,7 @@ class OpenWebUiChats(Source):
             chat = _chat_in(value)
             history = chat["history"]
             messages = shown_branch(history["messages"], history.get("currentId"), "parentId")
-            branch = Branch()
+            branch = Branch("open-webui")
             if system := string(fields(chat.get("params")).get("system") or chat.get("system")):
                 branch.add([{"role": "system", "content": system}])
             for message in messages:
