@@ -475,3 +475,14 @@ OTHER_CALLS = {
 def test_calls_that_only_run_at_the_same_time_both_count(tmp_path, kind):
     found = read(tmp_path, [span("a", text_only(1)), *OTHER_CALLS[kind]])
     assert sum(len(chat.calls) + len(chat.side_calls) for chat in found.values()) == 2
+
+
+@pytest.mark.parametrize("convention", [genai, lambda turn: usage(total(turn)) | {"session.id": "s"}])
+@pytest.mark.parametrize(
+    ("address", "provider", "host"),
+    [("openrouter.ai", "openai", "openrouter"), ("api.groq.com", "groq", None)],
+)
+def test_the_servers_address_says_whose_prices_hold(tmp_path, convention, address, provider, host):
+    attributes = convention(1) | {"gen_ai.system": "openai", "server.address": address}
+    (chat,) = read(tmp_path, [span("s", attributes)]).values()
+    assert (chat.last.provider, chat.last.host) == (provider, host)

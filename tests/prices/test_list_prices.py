@@ -8,6 +8,7 @@ import pytest
 from genai_prices.data_snapshot import get_snapshot
 
 from histwatch import _prices as prices
+from histwatch._formats import gemini_live, realtime
 from histwatch._model import Billing
 from histwatch._prices.hosts import PRICE_LISTS, host_of
 from histwatch._record import Parts
@@ -102,6 +103,13 @@ def test_a_tier_has_its_price_or_the_cost_is_an_estimate():
     unlisted = call_of("gpt-5", billing=Billing(tier="scale"))
     assert ours(unlisted) == theirs("gpt-5")
     assert (prices.is_estimate(flex), prices.is_estimate(unlisted)) == (False, True)
+
+
+@pytest.mark.parametrize("voice", [realtime, gemini_live])
+def test_a_voice_call_with_no_count_of_its_audio_is_an_estimate(voice):
+    call = call_of("gpt-realtime", api=voice.FORMAT.name)
+    assert prices.is_estimate(call)
+    assert not prices.is_estimate(replace(call, billing=Billing(input_audio_tokens=800)))
 
 
 def test_a_known_host_has_only_its_own_prices():

@@ -131,7 +131,8 @@ class Analysis:
         if model == UNKNOWN_MODEL:
             model = call.model or call.reply.model or self._options.model or UNKNOWN_MODEL
         items = request.items[: call.items_sent]
-        return replace(request, items=items, model=model, provider=call.provider or request.provider)
+        provider = call.provider or request.provider
+        return replace(request, items=items, model=model, provider=provider, server=call.server)
 
     def _handed_on(self, analysed: Sequence[tuple[CallRecord, Request]]) -> list[CallRecord]:
         if on_request := self._options.on_request:

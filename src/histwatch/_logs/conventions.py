@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from histwatch._capture import providers
 from histwatch._formats import logged_messages
 from histwatch._formats.logged_values import decoded, first, first_identifier, tokens
 from histwatch._formats.values import elements, fields, json_text, name, string
@@ -109,7 +110,12 @@ def _genai_call(attributes: Mapping[str, Any], events: Sequence[Mapping[str, Any
         reasoning=_usage(attributes, "reasoning.output_tokens", "reasoning_tokens"),
     )
     provider = name(first(attributes, "gen_ai.provider.name", "gen_ai.system"))
-    return LoggedCall(request, reply, model=model, provider=provider and provider.lower())
+    provider = provider and provider.lower()
+    host = name(attributes.get("server.address"))
+    if host is None:
+        return LoggedCall(request, reply, model=model, provider=provider)
+    provider = providers.of_host(host, "") or provider  # many instrumentors name the client's maker
+    return LoggedCall(request, reply, model=model, provider=provider, server=(host, None))
 
 
 def _usage(attributes: Mapping[str, Any], *names: str) -> int | None:

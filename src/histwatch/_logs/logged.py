@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from histwatch._formats import usage
-from histwatch._model import Reply, Request
+from histwatch._model import Reply, Request, Server
 
 
 @dataclass(slots=True, eq=False)
@@ -12,6 +12,7 @@ class LoggedCall:
     reply: Reply = field(default_factory=Reply)
     model: str | None = None  # for a call with no request
     provider: str | None = None
+    server: Server | None = None
     conversation: str | None = None  # None leaves it to the text
     follows: "LoggedCall | None" = None  # an earlier call that is known to be of the same conversation
     started_ns: int = 0

@@ -26,6 +26,7 @@ def records(calls: Iterable[LoggedCall], settings: Settings, model: str | None) 
                 unknown_prompt,
                 model=call.model or call.reply.model or unknown_prompt.model,
                 provider=call.provider or unknown_prompt.provider,
+                server=call.server,
             )
             labels = {"agent": call.agent} if call.agent else None
             scope = Scope(conversation_id=name, source="explicit", side=is_side, labels=labels)

@@ -12,6 +12,7 @@ COST_PARTS = (
 )  # fmt: skip
 
 _PLAIN = Billing()
+_VOICE_APIS = ("realtime", "gemini_live")
 
 
 class Usage(Struct, gc=False):
@@ -40,17 +41,16 @@ def usage_of(call: CallRecord) -> Usage:
 
 
 def is_estimate(call: CallRecord) -> bool:
-    """Whether the cost rests on our own count, or on the standard price for a tier that is not listed."""
-    if (
-        call.token_source != "reported"
-        or call.output_tokens is None
-        or call.counted_output_tokens is not None
-    ):
+    """Whether the cost rests on our own count, or on a price that may not be the call's."""
+    has_own_count = call.output_tokens is None or call.counted_output_tokens is not None
+    if has_own_count or call.token_source != "reported":
         return is_billed(call)
-    if call.billing and call.billing.tier:
-        tariff = catalogue.tariff(call, call.input_tokens)
-        return tariff is not None and tariff.lacks_tier
-    return False
+    if call.billing is None:
+        return call.api in _VOICE_APIS  # with no count of its audio, it is priced as text
+    if call.billing.tier is None:
+        return False
+    tariff = catalogue.tariff(call, call.input_tokens)
+    return tariff is not None and tariff.lacks_tier
 
 
 def list_rates(call: CallRecord, input_tokens: int) -> Rates | None:
