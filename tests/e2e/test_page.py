@@ -1,5 +1,7 @@
 """The page in a real Chromium, with the network off. `.ci/run browser` installs what it needs."""
 
+import json
+
 import pytest
 
 from histwatch._record import PART_NAMES
@@ -47,6 +49,7 @@ def page(tab):
     tab.emulate_media(media="screen", color_scheme="light")
     tab.set_viewport_size(DESKTOP)
     tab.fill("#search", "")
+    tab.evaluate("for (const fold of document.querySelectorAll('.fold')) fold.open = fold.id === 'more'")
     pick(tab, "climbs")
     yield tab
     assert not tab.problems
@@ -89,11 +92,129 @@ def overflowing(page, selector):
     )
 
 
+@pytest.fixture
+def other_page(browser):
+    """Opens a page of its own."""
+    context = browser.new_context(offline=True, viewport=DESKTOP)
+
+    def opened(path):
+        page = context.new_page()
+        page.goto(path.as_uri(), timeout=90_000)
+        return page
+
+    yield opened
+    context.close()
+
+
 def test_the_top_answers_in_plain_words(page):
-    answers = page.locator("#summary .tiles strong").all_text_contents()
-    assert answers == ["The app's own code", "Linear", "History", "About 7 turns"]
-    assert "The prompt grows and nothing limits it." in page.inner_text("#first-fix")
-    assert "/srv/shop/chat.py:42 in answer" in page.inner_text("#first-fix")
+    assert page.locator("#summary dt").all_text_contents() == [
+        "Cost",
+        "Resent history",
+        "Can be saved",
+        "At risk",
+    ]
+    assert page.locator("#summary .tiles strong").last.inner_text() == "2 of 105 conversations"
+    assert "a month at this rate" in page.inner_text("#summary .tiles")
+    assert page.locator("#days .day-bars span").count() == 2
+    assert "/srv/shop/chat.py:42 in answer" in page.inner_text("#findings")
+    page.click("#all summary")
+    answers = page.locator("#all .tiles strong").all_text_contents()
+    assert answers == ["The app's own code", "Keeps growing", "History", "Over the limit since turn 10"]
+    assert "mode" not in page.inner_text("#all .tiles").split()
+
+
+def test_a_chat_far_over_its_limit_says_since_which_turn(page):
+    pick(page, "over")
+    assert page.inner_text("#story").startswith("Over the limit since turn 10.")
+    assert "187% of the limit" in page.inner_text("#outlook-note")
+    assert "probably reach" not in page.inner_text("#conversation")
+    assert "over the limit" in page.inner_text("#table [aria-current]")
+
+
+def test_the_demo_is_short_shows_money_and_says_each_finding_once(cli, tmp_path, other_page):
+    assert cli("demo", "--html", tmp_path / "demo.html")[0] == 0
+    page = other_page(tmp_path / "demo.html")
+    assert page.evaluate("document.documentElement.scrollHeight") < 2_700
+    assert page.locator("#summary .tiles strong").first.inner_text().startswith("$0.")
+    text = page.inner_text("main")
+    for heading in page.locator("#findings p strong").all_text_contents():
+        assert text.count(heading) == 1
+    assert "says nothing of the quality" not in text
+    page.click("#what-if summary")
+    assert "says nothing of the quality" in page.inner_text("main")
+
+
+def test_a_chat_log_claims_no_keeper_and_the_prompts_of_another_run_are_a_warning(cli, tmp_path, other_page):
+    for name in ("ours", "theirs"):
+        messages = [{"role": "user", "content": f"{name} asks"}, {"role": "assistant", "content": "Yes."}]
+        (tmp_path / name).write_text(json.dumps({"id": name, "model": "gpt-4o", "messages": messages}))
+    err = cli("report", tmp_path / "ours", "--prompts", tmp_path / "theirs", "--html", tmp_path / "p.html")[2]
+    page = other_page(tmp_path / "p.html")
+    assert "give the prompts file of the same run" in page.inner_text("#summary .notice")
+    assert "holds prompt text" not in page.text_content("main") + err
+    assert "A chat log does not show it." in page.text_content("#all .tiles")
+    assert "kept by" not in page.inner_text("#subtitle")
+
+
+def test_the_links_to_sections_keep_the_conversation(page):
+    pick(page, "compacts")
+    for link in page.locator("#contents a").all():
+        link.click()
+        assert 0 <= page.locator(link.get_attribute("href")).bounding_box()["y"] < DESKTOP["height"]
+    wait_for(page, "compacts")
+
+
+@pytest.mark.parametrize("size", [DESKTOP, PHONE], ids=["desktop", "phone"])
+def test_back_returns_to_the_row_that_was_clicked(page, size):
+    page.set_viewport_size(size)
+    row = page.locator("#table a", has_text="short-77")
+    row.scroll_into_view_if_needed()
+    place = row.bounding_box()["y"]
+    row.click()
+    wait_for(page, "short-77")
+    assert row.bounding_box()["y"] < place
+    page.go_back()
+    page.locator("#table a:focus", has_text="short-77").wait_for()
+    assert row.bounding_box()["y"] == pytest.approx(place, abs=2)
+
+
+def test_the_turn_of_a_finding_leads_to_that_turns_changes(page):
+    page.click("#findings a:text-is('turn 2')")
+    wait_for(page, "far")
+    assert page.text_content("#prompt-turn option:checked").startswith("Turn 2")
+    assert "第 2 个问题" in page.locator("#prompts .added pre").all_text_contents()
+    assert 0 <= page.locator("#prompts").bounding_box()["y"] < DESKTOP["height"]
+
+
+def test_a_turn_that_masks_a_result_is_flagged(cli, tmp_path, other_page):
+    call = {"id": "1", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+    opening = [{"role": "user", "content": "Look it up."}, {"role": "assistant", "tool_calls": [call]}]
+    later = [{"role": "assistant", "content": "Found."}, {"role": "user", "content": "Thanks."}]
+    with (tmp_path / "log").open("w") as log:
+        for result, rest in (("A long page. " * 200, []), ("[cleared]", later)):
+            messages = [*opening, {"role": "tool", "tool_call_id": "1", "content": result}, *rest]
+            print(json.dumps({"conversation_id": "c", "model": "gpt-4o", "messages": messages}), file=log)
+    assert (
+        cli("report", tmp_path / "log", "--prompts", tmp_path / "log", "--html", tmp_path / "p.html")[0] == 0
+    )
+    page = other_page(tmp_path / "p.html")
+    assert page.locator("#prompt-turn option").last.text_content().endswith(": 1 masked")
+
+
+def test_every_table_sorts(page):
+    page.evaluate("for (const fold of document.querySelectorAll('.fold')) fold.open = true")
+    tables = page.locator("table:visible").all()
+    assert len(tables) >= 8
+    for table in tables:
+        heading = table.locator("th").last
+        heading.click(click_count=2)
+        values = table.locator("tbody td:last-child").evaluate_all(
+            "cells => cells.map((cell) => cell.dataset.value ?? cell.textContent.replaceAll(',', ''))"
+        )
+        numbers = [float(value) for value in values if value]
+        assert heading.get_attribute("aria-sort") == "descending"
+        assert numbers == sorted(numbers, reverse=True)
+        heading.click()
 
 
 def test_the_curve_is_stacked_and_tells_its_numbers(page):
@@ -148,7 +269,7 @@ def test_every_turn_of_a_tool_loop_is_named(page, size):
 
 
 def test_the_address_reload_back_and_forward_keep_the_conversation(page):
-    page.click("#table td:text-is('sawtooth')")
+    page.click("#table td:text-is('grows and is cut')")
     wait_for(page, "compacts")
     pick(page, HOSTILE)
     page.reload()
@@ -184,16 +305,19 @@ def test_each_agent_has_its_own_curve_and_address(page):
     ("words", "found"),
     [
         ("SHORT-77", ["short-77"]),
-        ("unbounded", ["climbs"]),
-        ("nothing limits", ["climbs"]),
+        ("unbounded", ["over", "climbs"]),
+        ("nothing limits", ["over", "climbs"]),
+        ("sawtooth", ["compacts"]),
+        ("linear far", ["far"]),
+        ("refund", ["climbs"]),
         ("tenant=北方 short-9", ["short-9"]),
         ("no such thing", []),
     ],
 )
-def test_search_finds_ids_findings_and_labels(page, words, found):
+def test_search_finds_ids_findings_labels_shapes_and_tools(page, words, found):
     page.fill("#search", words)
     assert listed(page) == found
-    assert page.inner_text("#matches").startswith(f"{len(found)} of 104 conversations")
+    assert page.inner_text("#matches").startswith(f"{len(found)} of 105 conversations")
 
 
 def test_a_group_lists_only_its_own_conversations(page):
@@ -240,10 +364,11 @@ def test_the_keyboard_alone_finds_a_conversation_and_reads_its_calls(page):
     page.keyboard.press("Home")
     page.keyboard.press("ArrowRight")
     assert page.inner_text("#readout").startswith("Turn 2, call 2: 250 tokens")
+    page.focus("#search")
     tab_to("#skip")
     page.keyboard.press("Enter")
     page.keyboard.press("Tab")
-    assert page.evaluate("document.activeElement.closest('section').id") == "findings"
+    assert page.evaluate("document.activeElement.closest('section').id") == "conversation"
 
 
 def test_long_ids_are_short_and_can_be_told_apart_and_copied(page):
@@ -262,6 +387,8 @@ def test_the_prompts_of_a_turn_and_their_changes_are_shown(page):
     assert "holds prompt text" in page.inner_text("#holds-prompts")
     assert "holds no text of this conversation" in page.inner_text("#prompts")
     pick(page, "far")
+    assert page.text_content("#prompt-turn option:checked").startswith("Turn 2")  # where its finding began
+    page.select_option("#prompt-turn", index=2)
     assert page.locator("#prompts .removed pre").all_text_contents() == [HOSTILE, "Answer 1."]
     assert page.text_content("#prompt-turn option:checked").endswith(": 2 removed")
     page.check("#prompt-whole")
@@ -300,7 +427,7 @@ def test_paper_has_every_row_whole_charts_and_colours(page):
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     try:
         assert overflowing(page, "th, td, .main-svg") == []
-        assert page.locator("#table tbody tr:visible").count() == 104
+        assert page.locator("#table tbody tr:visible").count() == 105
         assert page.eval_on_selector("#all .scroll", "box => box.scrollHeight - box.clientHeight") == 0
         assert page.eval_on_selector("#legend i", "i => getComputedStyle(i).printColorAdjust") == "exact"
         assert page.evaluate("byId('curve').layout.font.color") == "#5d6570"  # that of the light theme

@@ -3,7 +3,7 @@
 import json
 
 from histwatch._model import CallSite
-from histwatch._record import Block, Parts, ToolUse
+from histwatch._record import Block, Finding, Parts, ToolUse
 from histwatch._report.prompts import read_prompts
 from support.calls import compacted, play, window
 from support.changed import replace
@@ -11,6 +11,9 @@ from support.changed import replace
 HOSTILE = "</script><img src=x onerror=alert(1)><b>"
 LONG_IDS = [f"{'x' * 100}{middle}{'x' * 95}" for middle in ("north", "south")]
 SITE = CallSite("/srv/shop/chat.py", 42, "answer")
+LOST = Finding("dropped_facts", "Turn 2 removed a detail.", "Keep it in state.")
+TINY = {"gpt-4o": 990}
+DAY_NS = 86_400 * 10**9
 
 
 def with_fields(calls, **fields):
@@ -30,7 +33,7 @@ def with_tools(calls):
 
 
 def every_kind_of_chat():
-    """104 conversations."""
+    """105 conversations."""
     climbs = with_tools(with_fields(play("climbs", context_limits={"gpt-4o": 2000}), site=SITE))
     hostile = with_fields(play(HOSTILE, 4, model=HOSTILE), labels={"tenant": HOSTILE})
     hostile[-1] = replace(
@@ -41,7 +44,11 @@ def every_kind_of_chat():
     turns = [1, 2, *[3] * 27, 4]
     calls = [
         *(replace(call, first_token_ms=100 + call.input_tokens / 10) for call in climbs),
-        *play("far"),
+        *(replace(call, findings=(LOST,) if call.turn == 2 else ()) for call in play("far")),
+        *(
+            replace(call, started_ns=call.started_ns + DAY_NS)
+            for call in play("over", 18, context_limits=TINY)
+        ),
         *play("compacts", 20, compacted, workers=4, watermark=900),
         *play("long", 700, window),
         *play("one call", 1),

@@ -78,18 +78,6 @@ def of_call(
     return of_usage(call, Usage(input_tokens, cached_tokens, written, output_tokens))
 
 
-def of_cache_writes(call: CallRecord) -> float | None:
-    """The part of the call's cost that paid for the tokens written to the cache."""
-    usage = usage_of(call)
-    rates = rates_of(call, usage.input)
-    return rates.written * usage.written if rates else None
-
-
-def priced_model(call: CallRecord) -> str | None:
-    """The call's model, if it has a price."""
-    return call.model if rates_of(call, call.input_tokens) else None
-
-
 def sum_if_known(values: Sequence[float | None]) -> float | None:
     """None if any value is unknown, or there is none."""
     known = [value for value in values if value is not None]

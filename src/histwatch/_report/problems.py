@@ -119,14 +119,17 @@ class Problem:
 
 def _cost(call: CallRecord, finding: Finding) -> float | None:
     """How much less the call would have cost without the problem."""
+    rates = prices.rates_of(call, call.input_tokens)
+    if rates is None:
+        return None
     cached = min(call.cached_tokens or 0, call.input_tokens)
     wasted = min(finding.wasted_tokens or 0, call.input_tokens)
     kind = KINDS.get(finding.code)
     if kind and kind.loses_cache:
-        without = prices.of_call(call, call.input_tokens, min(cached + wasted, call.input_tokens), 0)
-    else:  # the wasted tokens are taken to be cached as often as the rest
-        needed = call.input_tokens - wasted
-        without = prices.of_call(call, needed, cached * needed // max(call.input_tokens, 1), 0)
+        return min(wasted, call.input_tokens - cached) * max(rates.input - rates.cached, 0.0)
+    # The wasted tokens are taken to be cached as often as the rest. A smaller input may have lower rates.
+    needed = call.input_tokens - wasted
+    without = prices.of_call(call, needed, cached * needed // max(call.input_tokens, 1), 0)
     paid = prices.of_call(call, call.input_tokens, cached, 0)
     if paid is None or without is None:
         return None

@@ -12,7 +12,7 @@ from histwatch._report.conversations import ALARMING_STATUSES, Conversation, has
 from histwatch._report.policies import LONGEST_SUMMARY, POLICIES, SHORTEST_SUMMARY, cache_use, rebuild
 from histwatch._report.watermarks import WORTH_A_CHANGE, Watermark
 
-_MOST_CALLS = 5_000  # that are simulated; each takes ten times as long as reading it
+_MOST_CALLS = 4_000  # that are simulated; each takes ten times as long as reading it
 _FEWEST_SAMPLED = 30  # curves
 
 # From the policy that loses least of the conversation to the one that loses most.

@@ -66,14 +66,18 @@ function fillAgents(conversation, shown) {
 
 // A finding that stands among the top causes is only named here.
 function fillFindings(conversation, curve) {
-  const items = curve.findings.map(({ code, title, evidence, fix, facts, stopped, isTold }) => element("li", [
+  const items = curve.findings.filter(({ isTold }) => !isTold).map(({ code, title, evidence, fix, facts, stopped }) => element("li", [
     element("div", [element("code", code), ...(stopped ? [element("span", "stopped", { className: "quiet small" })] : [])]),
-    element("div", isTold ? element("a", "See the top causes.", { href: "#findings" }) : [
+    element("div", [
       element("p", [element("strong", title), ` ${evidence} ${fix}`]),
       element("p", withTurnLinks(facts, conversation, curve), { className: "quiet small" }),
     ]),
   ]));
-  for (const code of curve.moreFindings) items.push(element("li", [element("code", code), element("a", "See the top causes.", { href: "#findings" })]));
+  const named = [...curve.findings.filter(({ isTold }) => isTold).map(({ code }) => code), ...curve.moreFindings];
+  if (named.length) {
+    const link = element("a", "top causes", { href: "#findings" });
+    items.push(element("li", element("p", ["Among the ", link, ": ", element("code", named.join(", "))]), { className: "named" }));
+  }
   byId("own-findings").replaceChildren(...items);
 }
 
