@@ -368,7 +368,7 @@ def test_the_keyboard_alone_finds_a_conversation_and_reads_its_calls(page):
     tab_to("#skip")
     page.keyboard.press("Enter")
     page.keyboard.press("Tab")
-    assert page.evaluate("document.activeElement.closest('section').id") == "conversation"
+    assert page.evaluate("document.activeElement.textContent") == "How history is kept"
 
 
 def test_long_ids_are_short_and_can_be_told_apart_and_copied(page):

@@ -154,7 +154,7 @@ def test_it_finds_a_watermark_far_below_the_limit_that_leaves_room_for_some_turn
     found = compare([chat_of(200, window_limit=128_000)], None)
     assert 2_000 + 8 * 200 <= found.watermark < 20_000
     assert found.saving_of(found.advised) > 0.5
-    assert found.advice.reason.startswith("Masking would not be enough")
+    assert found.advice.reason.startswith("Masking would do too little")
 
 
 def test_a_large_system_prompt_gets_a_watermark_above_it():

@@ -24,6 +24,7 @@ DAY_NS = 86_400 * 10**9
 
 _MUCH_MORE = 1.5  # times; the same code differs by less than this from one group of users to another
 _LARGER_PROMPT = 1.2  # times
+_CHARTED_DAYS = 366
 _FEWEST_TURNS = 5  # on each side of a comparison
 
 
@@ -295,3 +296,10 @@ class Days:
     def rows(self) -> dict[str, Bill]:
         """In the order of time."""
         return {day_named(number): self._bills[number] for number in sorted(self._bills)}
+
+    @property
+    def calendar(self) -> dict[str, Bill]:
+        """For a chart: the last days in order, with those that have no calls."""
+        last = max(self._bills)
+        numbers = range(max(min(self._bills), last - _CHARTED_DAYS + 1), last + 1)
+        return {day_named(number): self._bills.get(number) or Bill(cost=0.0) for number in numbers}

@@ -23,8 +23,8 @@ _ACTIONS = {
 }
 _WHY = {
     "masking": "Most of the history is large results, so no turn has to be removed.",
-    "summarising": "Masking would not be enough, and a summary keeps more of the old turns than a window.",
-    "window": "Masking would not be enough, and summaries would cost too much or not fit.",
+    "summarising": "Masking would do too little, and a summary keeps more of the old turns than a window.",
+    "window": "Masking would do too little, and summaries would cost too much or not fit.",
 }
 _RECORDED = "as recorded"
 _ABOUT_AS_GOOD = 0.1  # as a share of the input that keeping everything sends above the watermark
