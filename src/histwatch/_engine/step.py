@@ -56,7 +56,7 @@ def step(
 
     position = turns.position_of(call, profiles, seen.scope.turn, hidden_tokens=size.server)
     trend, cut = growth.follow(call, position, size, calibration, record.watermark)
-    watermark.learn(caller, conversation.id, cut, size.total)
+    watermark.learn(caller, conversation.id, cut if trend.is_held else None, size.total)
     is_trimmed = seen.prompt.request.provider_may_trim or (
         settings.auto_trim and not call.provider_holds_history
     )

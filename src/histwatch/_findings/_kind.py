@@ -35,6 +35,7 @@ Trait = Literal[
     "watermark",
     "half full",
     "unbounded growth",
+    "rising steps",
     "shared turns",
 ]
 
@@ -119,6 +120,8 @@ def traits_of(call: MainCall) -> list[Trait]:
         traits.append("half full")
     if call.outlook.growth.unbounded:
         traits.append("unbounded growth")
+    if call.outlook.acceleration:
+        traits.append("rising steps")
     if call.shared:
         traits.append("shared turns")
     return traits

@@ -1,7 +1,6 @@
 """Each call adds more than the last, as when the history is written into itself."""
 
 from histwatch._findings._kind import Evidence, FindingKind, Values
-from histwatch._measure.acceleration import acceleration_of
 from histwatch._measure.main_call import MainCall
 
 
@@ -11,9 +10,9 @@ class GrowthAccelerates(FindingKind[None]):
     past_title = "Growth sped up"
     raised_when = (
         "The growth of a call or turn rises by a similar factor of at least 1.4: four times in a row to 600 "
-        "tokens or more, or three times to 2,000 or more. Or it rises five times to 300 or more, by a "
-        "similar amount or a similar factor of at least 1.15. The forecast then assumes that it goes on "
-        "rising."
+        "tokens or more, or three times to 2,000 or more. Or it reaches 300, after it doubled three times, "
+        "or rose five times by a similar amount or a similar factor of at least 1.15. The forecast then "
+        "assumes that it goes on rising."
     )
     templates = {
         "steps": "The last {unit}s added {first:,}, {second:,}, {third:,} and then {last:,} tokens.",
@@ -22,9 +21,10 @@ class GrowthAccelerates(FindingKind[None]):
     urgency = 230
     needs = ("shape",)
     shown_by = "calls in a row"
+    looks_at = ("rising steps",)
 
     def check(self, call: MainCall, memory: None, found: list[Evidence]) -> None:
-        rise = acceleration_of(call.trend)
+        rise = call.outlook.acceleration
         if rise is None or not rise.is_sure:
             return
         last, third, second, first = rise.steps[:4]

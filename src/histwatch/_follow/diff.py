@@ -24,6 +24,7 @@ from histwatch._state.snapshot import (
 )
 
 _BLOCK_DISTANCE = 4  # a block that moves is among a prompt's last messages
+_MIN_SHORTENED_TOKENS = 16  # less may be a label or a time
 
 
 class Diff(Struct):
@@ -42,7 +43,7 @@ class Diff(Struct):
     removed_share: float = 0.0
     removed_only_tool_work: bool = False  # a finished turn's tool calls left, and every turn is still there
     tool_work_was_old: bool = False  # and they are not simply those of the turn that has just ended
-    masked_tokens: int = 0  # taken out of tool results that are still there
+    masked_tokens: int = 0  # taken out of tool results and old messages that are still there
     restored: bool = False  # dialogue that had left is back
     new_summary: bool = False
 
@@ -221,9 +222,25 @@ def _masked_tokens(old: Messages, kept: Messages) -> int:
         sizes = {message.key: message for message in old if message.kind == RESULT}
         old = [sizes.get(message.key, message) for message in kept]
     pairs = zip(old, kept, strict=True)
-    return sum(
-        [max(was.counts.tool_result - now.counts.tool_result, 0) for was, now in pairs if now.kind == RESULT]
-    )
+    results = [was.counts.tool_result - now.counts.tool_result for was, now in pairs if now.kind == RESULT]
+    return sum([max(tokens, 0) for tokens in results]) + _shortened_tokens(old, kept)
+
+
+def _shortened_tokens(old: Messages, kept: Messages) -> int:
+    """Taken out of the questions and replies of finished turns. A block beside them may simply change."""
+    kinds = [message.kind for message in old]
+    newest_turn = max([at for at, kind in enumerate(kinds) if kind == USER], default=0)
+    tokens = 0
+    for at, (was, now) in enumerate(zip(old[:newest_turn], kept, strict=False)):
+        freed = was.counts.said - now.counts.said
+        if was.kind != now.kind or freed < max(_MIN_SHORTENED_TOKENS, was.counts.said / 4):
+            continue
+        is_question = was.kind == USER and kinds[at + 1] == REPLY and (at > 0 or was.key == now.key)
+        is_answer = was.kind == REPLY and at > 0 and kinds[at - 1] != REPLY
+        lost_only_reasoning = was.key == now.key and was.counts.uncountable
+        if is_question or (is_answer and not lost_only_reasoning):
+            tokens += freed
+    return tokens
 
 
 def _history_length(dialogue: Messages) -> int:

@@ -7,7 +7,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-from histwatch._measure.trend import growth_of_turns
 from histwatch._state.curve import Trend
 
 
@@ -23,6 +22,7 @@ class _FactorRule(Struct, frozen=True):
 _SLOW = _FactorRule(steps=6, min_factor=1.15, max_spread=1.08)
 _FAST = _FactorRule(steps=5, min_factor=1.4, max_spread=1.35, min_tokens=600)
 _LARGE = _FactorRule(steps=4, min_factor=1.4, max_spread=1.2, min_tokens=2_000)
+_DOUBLING = _FactorRule(steps=4, min_factor=1.8, max_spread=1.1)
 _UNEVEN = _FactorRule(steps=6, min_factor=1.15, max_spread=1.5)
 _POSSIBLE = _FactorRule(steps=3, min_factor=1.4, max_spread=1.35)
 _MIN_SHARE_OF_GROWTH = 0.25  # that the newest step is of all the steps, unless the rise is slow
@@ -53,13 +53,18 @@ class Acceleration(Struct):
         return (math.sqrt(middle**2 + 2 * self.amount * room) - middle) / self.amount
 
 
-def acceleration_of(trend: Trend) -> Acceleration | None:
+def acceleration_of(trend: Trend, turns: Sequence[int] | None) -> Acceleration | None:
+    """`turns` is the growth of each turn, or None if every call began one."""
     if len(trend.steps) < _POSSIBLE.steps or trend.shape in ("flat", "sawtooth"):
         return None
     by_call = _rising(trend.steps, "call")
-    if (by_call and by_call.is_sure) or all(trend.began_turn) or sum(trend.began_turn) < _LARGE.steps:
+    if (by_call and by_call.is_sure) or turns is None or sum(trend.began_turn) < _LARGE.steps:
         return by_call
-    return _rising(growth_of_turns(trend), "turn") or by_call
+    return _rising(turns, "turn") or by_call
+
+
+def multiplies(steps: Sequence[int]) -> bool:
+    return _even_factor(steps, _DOUBLING) is not None
 
 
 def _rising(steps: Sequence[int], unit: Unit) -> Acceleration | None:
@@ -72,7 +77,7 @@ def _rising(steps: Sequence[int], unit: Unit) -> Acceleration | None:
         return Acceleration(unit, steps, amount=amount, is_sure=is_large and steps[0] == max(steps))
     if steps[0] < _MIN_SHARE_OF_GROWTH * sum(steps):
         return None
-    for rule in (_FAST, _LARGE, _UNEVEN):
+    for rule in (_FAST, _LARGE, _DOUBLING, _UNEVEN):
         if factor := _even_factor(steps, rule):
             return Acceleration(unit, steps, factor=factor, is_sure=is_large)
     if factor := _even_factor(steps, _POSSIBLE):

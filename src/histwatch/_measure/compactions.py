@@ -13,7 +13,7 @@ from histwatch._state.conversation import LastCall
 from histwatch._state.curve import Cut, Size
 from histwatch._state.snapshot import count_runs
 
-_MIN_MASKED_SHARE = 0.3  # masking tool results is a compaction if it takes this much off the messages
+_MIN_MASKED_SHARE = 0.3  # shortening messages bounds the curve if it takes this much off them
 _STEADY_EXTRA_MESSAGES = 2  # a window may remove this many more than came in, to cut between turns
 _RECENT_MESSAGES = 32
 _MIN_COMPACTION_SHARE = 0.1  # a provider that removes a smaller share at once is sliding a window
@@ -22,7 +22,7 @@ _LEVEL_CALLS = 4  # a curve that has not risen for so many calls has stopped, as
 
 
 def compaction_of(call: ComparedCall, cut: Cut | None) -> Compaction | None:
-    """To mask or remove some old tool results is a compaction too, although it does not bound the curve."""
+    """To shorten old messages, or remove old tool results, is a compaction even if it bounds nothing."""
     if cut:
         return cut.as_compaction()
     diff = call.diff
@@ -72,7 +72,7 @@ def _cut_by_app(call: ComparedCall, before: LastCall, size: Size) -> Cut | None:
     if diff.removed:
         return None if diff.removed_only_tool_work else _removed_messages(call, before)
     if diff.whole and diff.related and not diff.rewound:
-        return _masked_results(call, before)
+        return _shortened_in_place(call, before)
     return None
 
 
@@ -89,10 +89,11 @@ def _removed_messages(call: ComparedCall, before: LastCall) -> Cut:
     )
 
 
-def _masked_results(call: ComparedCall, before: LastCall) -> Cut | None:
+def _shortened_in_place(call: ComparedCall, before: LastCall) -> Cut | None:
     earlier = before.snapshot.counts
     now = call.snapshot.counts
-    freed = min(earlier.tool_result - now.tool_result, earlier.tokens - now.tokens)
+    masked = max(call.diff.masked_tokens, earlier.tool_result - now.tool_result)
+    freed = min(masked, earlier.tokens - now.tokens)
     if call.counter_changed or freed <= _MIN_MASKED_SHARE * earlier.tokens:
         return None
     return Cut(tokens_before=before.size.total, share=freed / earlier.tokens, messages=0)

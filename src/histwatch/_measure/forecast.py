@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from operator import mul
 
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import replace
 
 from histwatch._measure.acceleration import Acceleration, acceleration_of
@@ -14,9 +13,10 @@ from histwatch._state.curve import Teeth, Trend
 
 
 class Outlook(Struct):
-    growth: Growth = field(default_factory=Growth)
-    forecast: Forecast | None = None
-    climbs: bool = False
+    growth: Growth
+    forecast: Forecast | None
+    climbs: bool
+    acceleration: Acceleration | None
 
 
 def status_of(*, refused: bool, near_limit: bool, climbs: bool = False) -> Status:
@@ -38,45 +38,44 @@ def outlook_of(
     is_known_to_cut: bool = False,
 ) -> Outlook:
     """`is_trimmed` says that `auto_trim` or the provider will shorten the history when it has to."""
-    calls_per_turn = _calls_per_turn(turn, index)
-    teeth_climb = trend.shape == "sawtooth" and trend.teeth is not None and trend.teeth.climb
-    climbs = trend.climbs or teeth_climb
-    will_be_cut = (
-        not trend.ignores_watermark if watermark else is_trimmed or (is_known_to_cut and not teeth_climb)
-    )
-    growth = Growth(
-        shape=trend.shape,
-        per_call=trend.per_call,
-        per_turn=_per_turn(trend, calls_per_turn),
-        part=trend.fastest_part,
-        curve=tuple(trend.curve),
-        unbounded=climbs and not will_be_cut,
-    )
-    outlook = Outlook(growth, climbs=climbs)
-    may_reach_limit = climbs or trend.shape == "unknown"
-    if room_left is None:
-        return outlook
-    if teeth_climb and trend.teeth:
-        outlook.forecast = forecast_of_peaks(room_left, trend, trend.teeth)
-    elif may_reach_limit:
-        outlook.forecast = forecast(room_left, trend, growth.per_turn)
-    return outlook
+    teeth = trend.teeth if trend.shape == "sawtooth" and trend.teeth and trend.teeth.climb else None
+    climbs = trend.climbs or teeth is not None
+    if watermark:
+        will_be_cut = not trend.ignores_watermark
+    else:
+        has_cut_before = is_known_to_cut or (trend.cut is not None and trend.cut.is_assumed)
+        will_be_cut = is_trimmed or (has_cut_before and teeth is None)
+
+    steps = without_lone_block(trend.steps)
+    turns = None if steps and all(trend.began_turn) else growth_of_turns(trend, steps)
+    per_turn = _per_turn(trend, turns, turn, index)
+    rise = acceleration_of(trend, turns)
+
+    forecast = None
+    if room_left is not None and teeth:
+        forecast = _forecast_of_peaks(room_left, trend, teeth)
+    elif room_left is not None and steps and (climbs or trend.shape == "unknown"):
+        evened = steps if turns is None else _evened_in_turns(steps, trend.began_turn)
+        forecast = _steady_forecast(room_left, steps, min(_typical(evened), trend.per_call or 0.0), per_turn)
+        if forecast and rise:
+            forecast = _with_acceleration(forecast, rise, room_left, trend)
+
+    unbounded = climbs and not will_be_cut
+    growth = Growth(trend.shape, trend.per_call, per_turn, trend.fastest_part, tuple(trend.curve), unbounded)
+    return Outlook(growth, forecast, climbs, rise)
 
 
-def _calls_per_turn(turn: int | None, index: int | None) -> float | None:
-    if turn is None or turn < 2 or not index:
-        return None
-    return max(index / turn, 1.0)
-
-
-def _per_turn(trend: Trend, calls_per_turn: float | None) -> float | None:
+def _per_turn(trend: Trend, turns: Sequence[int] | None, turn: int | None, index: int | None) -> float | None:
+    """`turns` is the growth of each turn, or None if every call began one."""
     if trend.shape == "flat":
         return 0.0
-    if trend.per_call is None:
-        return None
-    if turns := growth_of_turns(trend):
+    if trend.per_call is None or turns is None:
+        return trend.per_call
+    if turns:
         return max(weighted_mean(turns), 0.0)
-    return trend.per_call * calls_per_turn if calls_per_turn else None
+    if turn is None or turn < 2 or not index:
+        return None
+    return trend.per_call * max(index / turn, 1.0)
 
 
 # Fitted on published coding-agent runs, so that the range holds the truth about four times in five.
@@ -89,17 +88,10 @@ _MAX_VARIANCE = 2.0
 # Where growth follows a rule, the range is this factor each way. It is a choice, and is not fitted.
 _RULE_SPREAD = 1.5
 
-
-def forecast(room_left: int, trend: Trend, per_turn: float | None) -> Forecast | None:
-    """`per_turn` is the growth that the user is shown, so the turns left follow from it."""
-    steady = _steady_forecast(room_left, trend, per_turn)
-    rise = acceleration_of(trend)
-    if steady is None or rise is None:
-        return steady
-    return _with_acceleration(steady, rise, room_left, trend)
+_ROUNDING = 5e-7  # so that 9.9999999 calls are 10
 
 
-def forecast_of_peaks(room_left: int, trend: Trend, teeth: Teeth) -> Forecast:
+def _forecast_of_peaks(room_left: int, trend: Trend, teeth: Teeth) -> Forecast:
     """For a sawtooth whose teeth climb: the calls until a peak is over the limit."""
     room_at_peak = room_left + trend.curve[-1] - teeth.peak
     rise = teeth.peak - teeth.first_peak
@@ -132,43 +124,41 @@ def _with_acceleration(steady: Forecast, rise: Acceleration, room_left: int, tre
     )
 
 
-def _steady_forecast(room_left: int, trend: Trend, per_turn: float | None) -> Forecast | None:
-    if not trend.steps:
+def _steady_forecast(
+    room_left: int, steps: Sequence[int], per_call: float, per_turn: float | None
+) -> Forecast | None:
+    """`per_turn` is the growth that the user is shown, so the turns left follow from it."""
+    if per_call < 1:
         return None
-    steps = without_lone_block(trend.steps)
-    growth = min(_typical(_evened_in_turns(steps, trend.began_turn)), trend.per_call or 0.0)
-    if growth < 1:
-        return None
-    calls = _times_that_fit(growth, room_left)
+    room = max(room_left, 0)
+    calls = room / per_call + _ROUNDING
+    turns = None if per_turn is None else int(room / max(per_turn, per_call) + _ROUNDING)
     spread = _spread(steps, calls)
     return Forecast(
-        turns_left=None
-        if per_turn is None
-        else int(min(_times_that_fit(max(per_turn, 1), room_left), calls)),
+        turns_left=turns,
         calls_left=int(calls),
         calls_left_low=int(calls / spread),
-        calls_left_high=math.ceil(calls * spread),
+        calls_left_high=math.ceil(calls * spread) if room else 0,
     )
-
-
-def _times_that_fit(growth: float, room_left: int) -> float:
-    return round(max(room_left, 0) / growth, 6)  # so that 9.9999999 is 10
 
 
 def _spread(steps: Sequence[int], calls_left: float) -> float:
     """The factor between the forecast and each end of its range."""
-    mean = max(sum(steps) / len(steps), 1.0)
-    mean_square = sum(map(mul, steps, steps)) / len(steps)
+    count = len(steps)
+    mean = max(sum(steps) / count, 1.0)
+    mean_square = math.hypot(*steps) ** 2 / count
     variation = max(mean_square / mean**2 - 1, _MIN_VARIATION)
     # Both the steps that we saw and the steps to come are only samples.
-    sampling = 1 / min(len(steps), _EFFECTIVE_STEPS) + 1 / max(calls_left, 1.0)
+    sampling = 1 / min(count, _EFFECTIVE_STEPS) + 1 / max(calls_left, 1.0)
     variance = min(variation * sampling, _MAX_VARIANCE) + _DRIFT**2
     return math.exp(_Z_SCORE * math.sqrt(variance))
 
 
 def _typical(steps: Sequence[float]) -> float:
     """A mean of square roots. It is exact for even growth, and lower for bursts, which seldom last."""
-    return weighted_mean([math.sqrt(step) if step > 0 else 0.0 for step in steps]) ** 2
+    if min(steps) < 0:
+        steps = [max(step, 0) for step in steps]
+    return weighted_mean(list(map(math.sqrt, steps))) ** 2
 
 
 def _evened_in_turns(steps: Sequence[int], began_turn: Sequence[bool]) -> Sequence[float]:

@@ -47,8 +47,13 @@ def _from_prompt_alone(call: ComparedCall, move: Move, calibration: Calibration)
     trend = Trend(start=_parts_before_messages(call, move.size))
     if call.snapshot.counts.summary:
         # The app has compacted before. We did not see at which size, so we assume twice the present one.
-        trend.shape = "sawtooth"
-        trend.cut = Cut(2 * move.size.total, share=0.0, messages_before=2 * len(messages), summarised=True)
+        trend.cut = Cut(
+            2 * move.size.total,
+            share=0.0,
+            messages_before=2 * len(messages),
+            summarised=True,
+            is_assumed=True,
+        )
     return advance(trend, move)
 
 
@@ -79,7 +84,7 @@ def _resent(
     move.cut = cut_of_resent_history(call, before, move.size)
 
     added = added_messages(call)
-    missed_calls = count_runs(REPLY, added) > 1 and not position.duplicated_turns
+    missed_calls = len(added) > 2 and count_runs(REPLY, added) > 1 and not position.duplicated_turns
     if move.cut is None and call.snapshot.length and (call.diff.rewound or call.diff.is_retry or not added):
         move.steps = []
     elif move.cut is None and (missed_calls or call.counter_changed):
@@ -94,6 +99,7 @@ def _chained(call: ComparedCall, before: LastCall, position: Position, move: Mov
     earlier = before.size
     size = move.size
     same_kind_of_total = earlier.comparable == size.comparable == bool(call.reply.input_tokens)
+    move.follows_a_gap = position.follows_a_gap or not position.follows_last
     if call.reply.error or not position.follows_last or not same_kind_of_total:
         return advance(before.trend, move)
 
@@ -106,6 +112,7 @@ def _chained(call: ComparedCall, before: LastCall, position: Position, move: Mov
     other_workers_took_turns = position.turn is None and growth > 2 * added + earlier.reasoning
     if added and other_workers_took_turns:
         growth = added
+        move.follows_a_gap = True
     move.steps = [Increment(growth, move.began_turn)]
     return advance(before.trend, move)
 

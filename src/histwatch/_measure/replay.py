@@ -9,7 +9,7 @@ from histwatch._measure.compactions import NOISE
 from histwatch._measure.forecast import outlook_of, status_of
 from histwatch._measure.room import room_left_of
 from histwatch._measure.trend import STEPS_KEPT, Increment, Move, advance, lasting_growth
-from histwatch._record import CallRecord, Compaction
+from histwatch._record import CallRecord, Compaction, TurnBasis
 from histwatch._state.curve import Cut, Size, Trend
 
 _MESSAGES_OF_A_CALL = 2
@@ -44,6 +44,7 @@ def replay(calls: Sequence[CallRecord]) -> list[CallRecord]:
     index = first.call or 1
     is_numbered = first.turn is not None  # else the provider holds turns from before the first call here
     was_cut = False
+    basis: TurnBasis = "followed" if first.turn_basis in ("given", "followed") else "visible"
     replayed = [replace(first, turn=turn, call=index) if is_numbered else first]
 
     for number, (before, call) in enumerate(pairwise(calls), 1):
@@ -58,23 +59,37 @@ def replay(calls: Sequence[CallRecord]) -> list[CallRecord]:
             was_cut = was_cut or move.cut is not None
             if not was_cut and call.turn is not None and _resends_history(before, call):
                 new_turns = _counted_turns(first, call.turn - turn, new_turns)
+            if was_cut and new_calls > 1:  # turns may have come and gone with the calls that are missing
+                basis = "visible"
             turn += new_turns
             index += new_calls
             move.began_turn = new_turns > 0
             move.system_growth = _system_tokens(call) - _system_tokens(before)
             growth = round(lasting_growth(sizes[number - 1], move.size) / new_calls)
             move.steps = _even_steps(growth, max(new_turns, 0), 1 if move.cut else new_calls)
+        if call.turn_basis == "given" and call.turn is not None:
+            turn = call.turn
+            is_numbered = True
+            basis = "followed"
         trend = advance(trend, move)
         replayed.append(
             replace(
                 call,
                 turn=turn if is_numbered else None,
+                turn_basis=_basis(call, turn, basis) if is_numbered else None,
                 call=index if is_numbered else None,
                 compaction=move.cut.as_compaction() if move.cut else _small_compaction(before, call),
             )
         )
     replayed[-1] = _with_outlook(replayed[-1], trend)
     return replayed
+
+
+def _basis(call: CallRecord, turn: int, of_our_count: TurnBasis) -> TurnBasis:
+    """A worker's basis speaks only for the turn that it gave."""
+    if turn == call.turn and call.turn_basis in ("given", "followed"):
+        return call.turn_basis
+    return of_our_count
 
 
 def _new_turns(before: CallRecord, call: CallRecord, turn: int) -> int:

@@ -1,17 +1,18 @@
 """The shape and slope of a curve. The shape is read from what was added and removed, as totals are noisy.
 
+Where the totals plainly say otherwise, they win: see `totals.py`.
 `advance` takes a Move for each main call. In every sequence of steps here, the newest is first.
 """
 
-from array import array
 from collections.abc import Sequence
 from operator import mul
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from histwatch._measure import totals
 from histwatch._record import Parts
-from histwatch._state.curve import POINTS_FOR_A_TURN, Cut, Size, Teeth, Trend
+from histwatch._state.curve import CURVE_KEPT, POINTS_FOR_A_TURN, Cut, Size, Teeth, Trend
 
 
 class Increment(Struct):
@@ -29,6 +30,7 @@ class Move(Struct):
     messages: int = 0  # in the prompt; 0 if the provider holds them
     system_growth: int = 0
     watermark: int | None = None
+    follows_a_gap: bool = False  # the total also holds the growth of calls for which there is no step
 
 
 def lasting_growth(before: Size, now: Size, replaced_tokens: int = 0) -> int:
@@ -67,8 +69,6 @@ def without_lone_block(steps: Sequence[int]) -> Sequence[int]:
     return [min(step, second) for step in steps]
 
 
-_CURVE_KEPT = 16
-
 # The shape is "step" if one step is at least this large.
 _STEP_TOKENS = 500
 _STEP_SHARE_OF_GROWTH = 0.4
@@ -88,14 +88,15 @@ _SYSTEM_RISES = 7  # calls in a row on which the system prompt beside a sliding 
 
 def advance(before: Trend, move: Move) -> Trend:
     """The trend after one more main call. `before` is not changed."""
-    if move.cut is None:
+    total = move.size.total
+    if move.cut is None or totals.rise_through_cut(before, total, move.steps[0].tokens, move.began_turn):
         trend = _grown(before, move)
     elif not _is_window_cut(move.cut, before, move.began_turn):
         trend = Trend("sawtooth", before.per_call, before.fastest_part, start=move.size.counted, cut=move.cut)
         trend.teeth = _with_tooth(
             before.teeth,
             peak=move.cut.tokens_before,
-            floor=move.size.total,
+            floor=total,
             calls=before.calls_since_cut + 1,
             turns=before.turns_since_cut + move.began_turn,
         )
@@ -105,9 +106,39 @@ def advance(before: Trend, move: Move) -> Trend:
         trend = Trend("flat", per_call=0.0, start=move.size.counted, cut=move.cut, sliding=True)
         trend.window_length = _window_length(move.cut)
 
-    trend.curve = array("q", [*before.curve[1 - _CURVE_KEPT :], move.size.total])
-    trend.points_over_watermark = _points_over_watermark(before, trend, move)
+    trend.curve = before.curve[1 - CURVE_KEPT :]
+    trend.curve.append(total)
+    trend.turn_starts = (before.turn_starts << 1 | move.began_turn) % (1 << CURVE_KEPT)
+    if before.curve:
+        _follow_totals(before, trend, move)
+    trend.points_over_watermark = _points_over_watermark(before, trend, move) if move.watermark else 0
     return trend
+
+
+def _follow_totals(before: Trend, trend: Trend, move: Move) -> None:
+    """Correct the trend, if its totals keep rising faster than it says."""
+    if trend.shape == "flat":
+        if totals.outgrow_window(trend, move.size.parts.history):
+            trend.cut = None
+            trend.sliding = False
+            _set_slope(trend, move)
+        return
+
+    left_out = 0
+    if not move.follows_a_gap:
+        left_out = move.size.total - before.curve[-1]
+        for step in move.steps:
+            left_out -= step.tokens
+    has_several_steps = len(move.steps) > 1
+    if not (left_out or before.left_out or has_several_steps):
+        return
+    trend.left_out = totals.with_left_out(before.left_out, left_out)
+    if steps := totals.hidden_steps(trend, seems_to_follow_a_gap=has_several_steps):
+        trend.steps = tuple(steps)
+        trend.began_turn = tuple([bool(trend.turn_starts >> age & 1) for age in range(len(steps))])
+        trend.total_growth = sum(steps)
+        trend.largest_step = max(steps)
+        _set_slope(trend, move)
 
 
 def _is_window_cut(cut: Cut, trend: Trend, began_turn: bool) -> bool:
@@ -137,7 +168,7 @@ def _window_length(cut: Cut) -> int:
 
 def _slid_again(before: Trend, move: Move, cut: Cut) -> Trend:
     """A window that removes less than is added keeps its first cut, so that it is seen to be outgrown."""
-    leaks = sum(before.steps[:_CURVE_KEPT]) > 0 and before.turns_since_cut < _IDLE_TURNS
+    leaks = sum(before.steps[:CURVE_KEPT]) > 0 and before.turns_since_cut < _IDLE_TURNS
     slid = replace(before)
     slid.cut = before.cut if leaks else cut
     slid.calls_since_cut = 0
@@ -160,24 +191,31 @@ def _grown(before: Trend, move: Move) -> Trend:
     for step in move.steps:
         _add_step(trend, step, move.system_growth)
 
-    if _window_holds(trend, move):
+    if trend.sliding and _window_holds(trend, move):
         trend.shape = "flat"
         trend.per_call = 0.0
         trend.fastest_part = None
-        return trend
-
-    trend.per_call = max(weighted_mean(without_lone_block(trend.steps)), 0.0)
-    trend.fastest_part = _fastest_part(trend.start, move.size.counted) if trend.per_call >= 1 else None
-    if not trend.sliding and _cut_still_bounds(trend.cut, move):
-        trend.shape = "sawtooth"
-    elif len(trend.steps) > 1:
-        trend.shape = "step" if _has_one_large_step(trend) else "linear"
+    else:
+        _set_slope(trend, move)
     return trend
 
 
+def _set_slope(trend: Trend, move: Move) -> None:
+    """Of a curve that no sliding window holds. It sets the shape too."""
+    trend.per_call = max(weighted_mean(without_lone_block(trend.steps)), 0.0)
+    trend.fastest_part = _fastest_part(trend.start, move.size.counted) if trend.per_call >= 1 else None
+    cut = trend.cut
+    if cut and cut.is_assumed and not _cut_still_bounds(cut, move):
+        trend.cut = None
+    if cut and not cut.is_assumed and not trend.sliding and _cut_still_bounds(cut, move):
+        trend.shape = "sawtooth"
+    elif len(trend.steps) > 1:
+        trend.shape = "step" if _has_one_large_step(trend) else "linear"
+
+
 def _add_step(trend: Trend, step: Increment, system_growth: int) -> None:
-    trend.steps = (step.tokens, *trend.steps[: STEPS_KEPT - 1])
-    trend.began_turn = (step.began_turn, *trend.began_turn[: STEPS_KEPT - 1])
+    trend.steps = (step.tokens, *trend.steps)[:STEPS_KEPT]
+    trend.began_turn = (step.began_turn, *trend.began_turn)[:STEPS_KEPT]
     trend.total_growth += step.tokens
     trend.largest_step = max(trend.largest_step, step.tokens)
     trend.calls_since_cut += 1
@@ -189,7 +227,7 @@ def _add_step(trend: Trend, step: Increment, system_growth: int) -> None:
 
 
 def _window_holds(trend: Trend, move: Move) -> bool:
-    if not trend.sliding or trend.cut is None:
+    if trend.cut is None:
         return False
     has_stopped = trend.turns_since_cut >= _IDLE_TURNS and move.size.total > trend.cut.tokens_before
     if has_stopped or trend.system_rises >= _SYSTEM_RISES:
@@ -199,17 +237,15 @@ def _window_holds(trend: Trend, move: Move) -> bool:
     return may_shrink or _cut_still_bounds(trend.cut, move)
 
 
-def _cut_still_bounds(cut: Cut | None, move: Move) -> bool:
+def _cut_still_bounds(cut: Cut, move: Move) -> bool:
     """Apps cut by tokens or by messages, so the prompt must pass both before we say that they stopped."""
-    if cut is None:
-        return False
     if move.size.total <= _OUTGROWN_TIMES * cut.tokens_before:
         return True
     return move.messages < _OUTGROWN_TIMES * cut.messages_before
 
 
 def _has_one_large_step(trend: Trend) -> bool:
-    if trend.largest_step < max(_STEP_TOKENS, _STEP_SHARE_OF_GROWTH * trend.total_growth):
+    if trend.largest_step < _STEP_TOKENS or trend.largest_step < _STEP_SHARE_OF_GROWTH * trend.total_growth:
         return False
     *_, second, largest = ordered = sorted(trend.steps)
     if second >= _STEP_TOKENS and largest < 2 * second:
@@ -219,9 +255,15 @@ def _has_one_large_step(trend: Trend) -> bool:
 
 
 def _fastest_part(start: Parts, now: Parts) -> str:
+    history = now.history + now.current - start.history - start.current  # current becomes history
+    if (
+        history > now.system - start.system
+        and history >= now.state + now.memory + now.retrieval + now.tool_schemas
+    ):
+        return "history"  # no other part can have grown as much
     growth = {
         "system": now.system - start.system,
-        "history": now.history + now.current - start.history - start.current,  # current becomes history
+        "history": history,
         "state": now.state - start.state,
         "memory": now.memory - start.memory,
         "retrieval": now.retrieval - start.retrieval,
@@ -233,17 +275,13 @@ def _fastest_part(start: Parts, now: Parts) -> str:
 def _points_over_watermark(before: Trend, trend: Trend, move: Move) -> int:
     if not move.watermark or move.size.total <= move.watermark or not before.curve:
         return 0
-    if move.cut and trend.shape in ("sawtooth", "flat"):
+    if move.cut and trend.is_held:
         return 0
     return before.points_over_watermark + (POINTS_FOR_A_TURN if move.began_turn else 1)
 
 
-def growth_of_turns(trend: Trend) -> list[int]:
-    """The growth from each turn's first call to the next turn's first call, newest first."""
-    steps = without_lone_block(trend.steps)
-    if all(trend.began_turn):
-        return list(steps)
-
+def growth_of_turns(trend: Trend, steps: Sequence[int]) -> list[int]:
+    """The growth from each turn's first call to the next turn's. `steps` are without a lone block."""
     sums = [0]
     for step, began_turn in zip(steps, trend.began_turn, strict=True):
         if began_turn:

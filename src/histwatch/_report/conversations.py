@@ -197,7 +197,9 @@ class Conversation:
 
     @property
     def grows_without_known_limit(self) -> bool:
-        return self.growth.unbounded and self.last.window_limit is None
+        """A watermark that histwatch has only learnt does not count."""
+        climbs = self.growth.unbounded or (self.last.status == "growing" and not self.last.watermark)
+        return climbs and self.last.window_limit is None
 
     @cached_property
     def largest(self) -> list[LargeMessage]:

@@ -175,7 +175,9 @@ def _compaction(conversation: Conversation) -> _Judgement:
     if conversation.compactions:
         if watermark:  # it grows again, but the finding above would say if it passed the watermark
             return _HOLDS
-        return _fails(f"stopped compacting, and has grown to {conversation.last.prompt_size:,} tokens")
+        was_bounded = any(call.growth.shape in ("flat", "sawtooth") for call in conversation.calls)
+        what = "stopped compacting" if was_bounded else "removes less history than it adds"
+        return _fails(f"{what}, and has grown to {conversation.last.prompt_size:,} tokens")
     peak = conversation.peak_tokens
     if watermark:
         # The last call is left out: an app may compact only after the call that passes its watermark.

@@ -6,6 +6,8 @@ from histwatch._model import Shortening
 from histwatch._record import Compaction, Parts, Shape, TokenSource, ToolUse
 from histwatch._values import NO_INTEGERS, Integers, Value
 
+CURVE_KEPT = 16
+
 # Healthy teeth vary with the turns that are kept, so a few of them rise by chance.
 _MIN_RISES = 3
 _MIN_RISE_SHARE = 0.5  # of the first floor
@@ -57,6 +59,7 @@ class Cut(Value):
     messages_before: int = 0
     steady: bool = False  # about as much left as came in
     summarised: bool = False
+    is_assumed: bool = False  # the first prompt that we saw had a summary
 
     def as_compaction(self) -> Compaction:
         return Compaction(tokens_before=self.tokens_before, messages_dropped=self.messages)
@@ -89,6 +92,8 @@ class Trend(Value):
     per_call: float | None = None
     fastest_part: str | None = None
     curve: Integers = NO_INTEGERS  # recent totals, oldest first
+    turn_starts: int = 0  # a bit for each of those calls, set if it began a turn; the newest is the lowest
+    left_out: Integers = NO_INTEGERS  # of each one's rise, what `steps` lack; newest first, and empty if none
 
     # Since the last compaction. The newest step is first.
     steps: tuple[int, ...] = ()
@@ -107,6 +112,10 @@ class Trend(Value):
     system_rises: int = 0
     points_over_watermark: int = 0
     teeth: Teeth | None = None
+
+    @property
+    def is_held(self) -> bool:
+        return self.shape in ("flat", "sawtooth")
 
     @property
     def climbs(self) -> bool:

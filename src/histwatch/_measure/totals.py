@@ -1,0 +1,92 @@
+"""The totals have the last word. While they keep rising, nothing that we read in the messages hides it.
+
+Say that a block moves on every turn, and we take that for a window which drops it:
+
+    totals        500  590  680  770
+    our reading        cut  cut  cut    "flat"
+
+No cut slowed the totals, so none is a bound. In the same way, growth that we take for a retry or for this
+turn's documents counts after all, if it never goes away. In every sequence of steps, the newest is first.
+"""
+
+from array import array
+from collections.abc import Sequence
+
+from histwatch._measure.acceleration import multiplies
+from histwatch._state.curve import CURVE_KEPT, Trend
+from histwatch._values import NO_INTEGERS, Integers
+
+_REAL_FALL = 0.8  # a total that falls to this share shows a bound, whatever else happened
+_MIN_RISE_TOKENS = 8
+_ROUNDING_TOKENS = 2
+
+# The totals rise if each is above the one before it, or above that of the same call in the turn before.
+_PERIODS = (1, 2, 3)  # in calls
+_MIN_PERIODS = 4
+_HIDDEN_SHARE = 1 / 3  # of a period's rise, that our steps leave out
+_MOST = 0.75  # of the periods
+
+# A healthy window rises by chance on every second call, so it takes more to say that it is none.
+_WINDOW_PERIODS = 7
+_WINDOW_TURNS = 4  # one long tool loop swells any window
+_WINDOW_RISE_SHARE = 1 / 3  # of the history
+_SURE_WINDOW_CALLS = 10  # then a smaller rise is enough
+
+
+def rise_through_cut(before: Trend, total: int, growth: int, began_turn: bool) -> bool:
+    """Whether the totals rose by at least half as much as usual, although history seemed to leave."""
+    if before.sliding or not before.curve or total < _REAL_FALL * before.curve[-1]:
+        return False
+    usual = before.per_call or 0.0
+    if began_turn and before.steps:  # whole turns are compared, as the calls of one turn differ
+        turns = sum(before.began_turn)
+        inside_turn = before.began_turn.index(True) if turns else len(before.steps)
+        growth += sum(before.steps[:inside_turn])
+        usual = sum(before.steps[inside_turn:]) / turns if turns else usual
+    return growth >= max(usual / 2, _MIN_RISE_TOKENS)
+
+
+def outgrow_window(trend: Trend, history: int) -> bool:
+    """Whether the totals have kept rising since a sliding window seemed to hold them."""
+    curve = trend.curve[-1 - len(trend.steps) :]
+    for period in _PERIODS:
+        calls = _rising_calls(curve, period)
+        if calls < _WINDOW_PERIODS * period or sum(trend.began_turn[:calls]) < _WINDOW_TURNS:
+            continue
+        if calls >= _SURE_WINDOW_CALLS or curve[-1] - curve[-1 - calls] >= _WINDOW_RISE_SHARE * history:
+            return True
+    return False
+
+
+def with_left_out(earlier: Integers, tokens: int) -> Integers:
+    """`Trend.left_out` after a call whose steps were this far below the rise of its total."""
+    if abs(tokens) <= _ROUNDING_TOKENS and not any(earlier):
+        return NO_INTEGERS
+    return array("q", [tokens, *earlier[: CURVE_KEPT - 2]])
+
+
+def hidden_steps(trend: Trend, seems_to_follow_a_gap: bool) -> list[int] | None:
+    """The totals' own steps, if ours have left out much of their rise time after time."""
+    curve = trend.curve
+    if len(curve) <= _MIN_PERIODS:
+        return None
+    rises = [curve[-age] - curve[-age - 1] for age in range(1, len(curve))]
+    if seems_to_follow_a_gap and multiplies(rises):  # other workers take no such even share of the calls
+        return rises[: _rising_calls(curve, 1)]
+    for period in _PERIODS:
+        starts = range(0, _rising_calls(curve, period), period)
+        hidden = sum(
+            sum(trend.left_out[start : start + period]) > _HIDDEN_SHARE * sum(rises[start : start + period])
+            for start in starts
+        )
+        if hidden >= max(_MIN_PERIODS, _MOST * len(starts)):
+            return rises[: len(starts) * period]
+    return None
+
+
+def _rising_calls(curve: Sequence[int], period: int) -> int:
+    """How many of the newest totals are above the total that is `period` calls earlier."""
+    calls = 0
+    while calls + period < len(curve) and curve[-1 - calls] > curve[-1 - calls - period]:
+        calls += 1
+    return calls
