@@ -47,3 +47,15 @@ def test_a_recording_with_no_passing_tokens_still_leaves_documents_out_of_the_sl
     last = replay(older)[-1]
     assert last.growth.per_call == pytest.approx(alone[-1].growth.per_call, rel=0.05)
     assert last.forecast.calls_left == pytest.approx(alone[-1].forecast.calls_left, rel=0.05)
+
+
+def test_a_turn_that_the_replay_changes_has_the_basis_of_its_count():
+    _, shared = alone_and_shared("window", "fixed", 24)
+    assert {call.turn_basis for call in replay(shared)} == {"followed"}
+    assert {call.turn_basis for call in replay(shared[8:])} == {"visible"}
+
+
+def test_a_turn_that_the_app_gave_is_kept():
+    _, shared = alone_and_shared("append", "fixed", 4)
+    given = [replace(call, turn=turn // 2, turn_basis="given") for turn, call in enumerate(shared, 80)]
+    assert [(c.turn, c.turn_basis) for c in replay(given)] == [(c.turn, "given") for c in given]

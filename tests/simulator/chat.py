@@ -197,6 +197,8 @@ class Chat:
             stored=self.choices.wire.startswith("chained"),
         )
         self.fault.prompt(self, prompt)
+        for early in self.fault.early_prompts(self, prompt) if first_of_turn else ():
+            yield self.send(self.agent, early, self._write_reply()[0])
         if self.choices.mishap == "retry" and self.rng.random() < 0.15:
             yield self.send(self.agent, prompt, None)
         call = self.send(self.agent, prompt, written)

@@ -50,6 +50,10 @@ class Fault:
     def prompt(self, chat, prompt):
         """Change a main call's prompt in place."""
 
+    def early_prompts(self, chat, prompt):
+        """Those of the calls before a turn's first call, whose replies are not stored."""
+        return []
+
     def usage(self, usage):
         return usage
 
@@ -112,6 +116,33 @@ class ToolLoopCutsTask(Fault):
     def prompt(self, chat, prompt):
         if sum(item.turn == chat.turn for item in prompt.items) > 10:
             prompt.items = [prompt.items[0], *prompt.items[-6:]]
+
+
+@_named(
+    "summary_takes_the_question",
+    "task_lost",
+    _RESENT
+    | _WATCHED
+    | _NO_BLOCKS
+    | {"policy": ("summarise",), "summariser": ("transcript", "replay"), "summary_keeps": ("nothing",)}
+    | {"summary_place": ("system", "system_prompt"), "ids": ("explicit",), "examples": ("none",)}
+    | {"tools": ("none",), "agents": ("one",)},
+)
+class SummaryTakesTheQuestion(Fault):
+    def prompt(self, chat, prompt):
+        if chat.summary and len(chat.history) == 1:
+            prompt.items = [item for item in prompt.items if item.kind != "input"]
+
+
+@_named(
+    "replies_stored_empty",
+    "empty_replies",
+    _KEPT | {"ids": ("explicit",), "examples": ("none",), "memory": ("none", "system_prompt", "system")},
+)
+class RepliesStoredEmpty(Fault):
+    def store(self, chat, item):
+        is_answer = item.kind == "reply" and item.text and "shelf_check" not in item.text
+        return [replace(item, text="", by_model=()) if is_answer else item]
 
 
 @_named(
@@ -216,6 +247,46 @@ class NudgePilesUp(Fault):
     def store(self, chat, item):
         is_idle = item.kind == "input" and chat.turn % 2 == 0
         return [Item("system", chat.cues["nudge"]), item] if is_idle else [item]
+
+
+@_named("answered_twice", "discarded_replies", _KEPT | {"stores": ("verbatim", "with_suffix")})
+class AnsweredTwice(Fault):
+    """The app calls as soon as it has the input, and again with its notes for the turn."""
+
+    def early_prompts(self, chat, prompt):
+        early = replace(prompt, items=list(prompt.items))
+        asked = max(index for index, item in enumerate(prompt.items) if item.kind == "input")
+        notes = Item(chat.rng.choice(["assistant", "system"]), chat.writer.statements(4))
+        prompt.items.insert(asked, notes)
+        return [early]
+
+
+@_named(
+    "history_saved_again",
+    "duplicated_history",
+    _KEPT | {"users": ("alone",)},
+    also=("growth_accelerates", "unbounded", "repeated_content", "large_block", *_FILLS_UP),
+)
+class HistorySavedAgain(Fault):
+    turns = 7
+
+    def input(self, chat, item):
+        chat.history = chat.history * 2
+        return item
+
+
+@_named("open_files_move", None, _KEPT | _NO_BLOCKS | {"ids": ("explicit",)})
+class OpenFilesMove(Fault):
+    """The app answers its own block of files, which moves behind the history each time that they change."""
+
+    def __init__(self):
+        self._files = {}
+
+    def prompt(self, chat, prompt):
+        changed_at = chat.turn - chat.turn % 3
+        files = self._files.setdefault(changed_at, chat.writer.statements(6))
+        start = next(index for index, item in enumerate(prompt.items) if item.turn >= max(changed_at, 1))
+        prompt.items[start:start] = [Item("user", files), Item("assistant", chat.cues["acknowledge"])]
 
 
 # The cache

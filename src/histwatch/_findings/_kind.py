@@ -25,6 +25,7 @@ SizeAlarm = Literal["at the limit", "not bounded", "rising peaks"]
 Trait = Literal[
     "any call",
     "first call",
+    "reply missing",
     "edit",
     "cut",
     "new system prompt",
@@ -98,6 +99,8 @@ def traits_of(call: MainCall) -> list[Trait]:
     before = call.before
     if before is None:
         traits.append("first call")
+    elif not call.diff.holds_reply:
+        traits.append("reply missing")
     if call.diff.whole is not None:  # it does not only append, or the provider holds the history
         traits.append("edit")
     if call.cut:

@@ -17,14 +17,15 @@ from histwatch._state.curve import CURVE_KEPT, Trend
 from histwatch._values import NO_INTEGERS, Integers
 
 _REAL_FALL = 0.8  # a total that falls to this share shows a bound, whatever else happened
+_SHARE_OF_USUAL = 1 / 3  # a cut that leaves this much of the usual growth bounds nothing
 _MIN_RISE_TOKENS = 8
 _ROUNDING_TOKENS = 2
 
 # The totals rise if each is above the one before it, or above that of the same call in the turn before.
 _PERIODS = (1, 2, 3)  # in calls
 _MIN_PERIODS = 4
-_HIDDEN_SHARE = 1 / 3  # of a period's rise, that our steps leave out
-_MOST = 0.75  # of the periods
+_HIDDEN_SHARE = 0.25  # of the rise, that our steps leave out
+_SINGLE_EVENTS = 2  # such as new tools or a longer system prompt, which are rightly left out
 
 # A healthy window rises by chance on every second call, so it takes more to say that it is none.
 _WINDOW_PERIODS = 7
@@ -34,7 +35,7 @@ _SURE_WINDOW_CALLS = 10  # then a smaller rise is enough
 
 
 def rise_through_cut(before: Trend, total: int, growth: int, began_turn: bool) -> bool:
-    """Whether the totals rose by at least half as much as usual, although history seemed to leave."""
+    """Whether the totals rose almost as usual, although history seemed to leave."""
     if before.sliding or not before.curve or total < _REAL_FALL * before.curve[-1]:
         return False
     usual = before.per_call or 0.0
@@ -43,7 +44,7 @@ def rise_through_cut(before: Trend, total: int, growth: int, began_turn: bool) -
         inside_turn = before.began_turn.index(True) if turns else len(before.steps)
         growth += sum(before.steps[:inside_turn])
         usual = sum(before.steps[inside_turn:]) / turns if turns else usual
-    return growth >= max(usual / 2, _MIN_RISE_TOKENS)
+    return growth >= max(_SHARE_OF_USUAL * usual, _MIN_RISE_TOKENS)
 
 
 def outgrow_window(trend: Trend, history: int) -> bool:
@@ -68,18 +69,18 @@ def with_left_out(earlier: Integers, tokens: int) -> Integers:
 def hidden_steps(trend: Trend, seems_to_follow_a_gap: bool) -> list[int] | None:
     """The totals' own steps, if ours have left out much of their rise time after time."""
     curve = trend.curve
-    if len(curve) <= _MIN_PERIODS:
+    if len(curve) <= _MIN_PERIODS or not (seems_to_follow_a_gap or trend.left_out):
         return None
     rises = [curve[-age] - curve[-age - 1] for age in range(1, len(curve))]
     if seems_to_follow_a_gap and multiplies(rises):  # other workers take no such even share of the calls
         return rises[: _rising_calls(curve, 1)]
     for period in _PERIODS:
         starts = range(0, _rising_calls(curve, period), period)
-        hidden = sum(
-            sum(trend.left_out[start : start + period]) > _HIDDEN_SHARE * sum(rises[start : start + period])
-            for start in starts
-        )
-        if hidden >= max(_MIN_PERIODS, _MOST * len(starts)):
+        if len(starts) < _MIN_PERIODS:
+            continue
+        periods = [(sum(trend.left_out[at : at + period]), sum(rises[at : at + period])) for at in starts]
+        usual = sorted(periods)[:-_SINGLE_EVENTS]
+        if sum(left_out for left_out, _ in usual) > _HIDDEN_SHARE * sum(rise for _, rise in usual):
             return rises[: len(starts) * period]
     return None
 
