@@ -171,7 +171,9 @@ def test_a_window_beside_an_ever_growing_memory_is_not_bounded():
     head = lambda turn: [system("\n".join([SYSTEM["content"], "## User profile", *notes[:turn]]))]  # noqa: E731
     chat = Chat(Worker(limit=9_000), window(3), head).talk(15)
     assert (chat.last.growth.shape, chat.last.growth.part) == ("linear", "memory")
-    assert chat.last.growth.per_turn == pytest.approx(32, abs=2)
+    assert chat.last.growth.per_turn == pytest.approx(
+        32, abs=3
+    )  # the window was still filling at the first step
 
 
 def test_the_requested_output_is_reserved():

@@ -101,7 +101,7 @@ def test_a_learnt_watermark_passes_no_gate_and_bounds_nothing(limit):
 @pytest.mark.parametrize("role", ["user", "assistant"])
 @pytest.mark.parametrize(("shortened", "shape"), [(2, "linear"), (7, "sawtooth")])
 def test_old_messages_that_are_shortened_in_place_are_a_compaction(role, shortened, shape):
-    chat = Chat(Worker(), id="a").talk(8, size=100)
+    chat = Chat(Worker()).talk(8, size=100)
     for message in [message for message in chat.history if message["role"] == role][:shortened]:
         message["content"] = message["content"][:40]
     record = chat.say()

@@ -19,7 +19,7 @@ from histwatch._prompt.prompt import Prompt
 from histwatch._prompt.reply import ReplySnapshot, as_stored, is_json
 from histwatch._state.conversation import LastCall
 from histwatch._state.profile import Profile
-from histwatch._state.snapshot import Messages, dialogue_of
+from histwatch._state.snapshot import Messages, MessageSnapshot, dialogue_of
 
 COMPARED_MESSAGES = 24  # before the place where a request and a conversation meet
 
@@ -30,6 +30,7 @@ _LONG_REPLY_CHARS = 200  # longer than the fixed replies of apps are
 _RANDOM_ID_CHARS = 20  # a provider's ids are random; local servers count from "call_0"
 _LONG_RUN = 4  # equal messages in a row, which two users do not have by chance
 _RUN_THAT_HIDES_DIFFERENCE = COMPARED_MESSAGES // 2  # what differs before so many equal ones does not matter
+_FEWEST_CHARS_A_TOKEN = 2.5  # in a whole reply
 _WRAPPER_TOKENS = 12  # the least that documents add to a question
 
 
@@ -150,6 +151,8 @@ def _difference_is_explained(match: _Match) -> bool:
     new = match.new[match.new_before]
     if match.new_before == 0 and match.old_before > 0:
         return True  # A summary stands where several messages were.
+    if match.new_before == match.old_before and _was_clipped(old, new):
+        return True  # Old messages are shortened where they stand.
     if old.kind == new.kind == REPLY:  # The app keeps the first messages and the last ones.
         return match.new_before < match.old_before and match.old[match.new_before].key == new.key
     if old.kind != new.kind:
@@ -159,6 +162,14 @@ def _difference_is_explained(match: _Match) -> bool:
     if match.reply_chars >= _LONG_REPLY_CHARS or match.longest_call_id >= _RANDOM_ID_CHARS:
         return True  # Whatever the edit was, no other user has this reply.
     return _only_one_differs(match)
+
+
+def _was_clipped(old: MessageSnapshot, new: ParsedMessage) -> bool:
+    """It is shorter than it was, and it stops inside a sentence. Another user's reply would not."""
+    text = new.message.text.rstrip()
+    is_shorter = english_length(text) < _FEWEST_CHARS_A_TOKEN * old.counts.tokens
+    stops_early = text.endswith(("...", "…", "]", ",", "，")) or text[-1:].isalnum()
+    return old.kind == new.kind == REPLY and is_shorter and stops_early and not new.message.tool_calls
 
 
 def _only_one_differs(match: _Match) -> bool:
