@@ -184,3 +184,8 @@ def test_a_rate_limit_is_no_refusal_and_a_transcript_that_failed_is_no_request(t
     assert not conversations(write(tmp_path / "log", [limited]))["chat-1"].refused
     failed = {"model": "gpt-4o", "messages": transcript(3), "status": "failed", "error": "time-out"}
     assert turns(conversations(write(tmp_path / "log", [failed]))["chat-1"]) == [1, 2, 3]
+
+
+def test_a_choice_that_is_logged_as_bare_text_is_the_reply(tmp_path):
+    entry = {"request": SENT, "response": {"choices": ["At noon."]}}
+    assert conversations(write(tmp_path / "log", [entry]))["chat-1"].last.output_tokens == 3

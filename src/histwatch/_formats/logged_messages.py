@@ -75,7 +75,7 @@ def _reply_messages(body: Any, logged: Any) -> tuple[Message, ...]:
     if said:
         return tuple(filter(is_reply, map(said.parse, said.items)))
     # Text that looks like JSON may be the tool's own summary of the reply, so only plain text is taken.
-    return (Message("assistant", logged),) if isinstance(body, str) and body else ()
+    return (Message("assistant", body),) if isinstance(body, str) and body else ()
 
 
 def _wire_items(messages: Sequence[Any]) -> list[Any]:
