@@ -60,6 +60,8 @@ def test_history_that_is_also_in_the_system_prompt_is_found(quotes_history, expe
 
 ATTACHED = [
     "<ticket_feed>\n{block}\n</ticket_feed>\n{said}",
+    "<ticket_feed>{block}</ticket_feed> {said}",
+    "Leaves from the binder:\n{block}\n\n{said}",
     "{said}\n\n## Ticket feed\n{block}",
     "【今日行情】\n{block}\n\n{said}",
 ]
@@ -71,7 +73,7 @@ def test_blocks_that_are_attached_to_the_users_words_pile_up(template):
     for _ in range(6):
         chat.say(template.format(block=words(100), said=words(10)))
     (finding,) = chat.last.findings
-    assert "attached to the user's words is in the prompt 6 times" in evidence_of(finding)
+    assert "block of documents is in the prompt 6 times" in evidence_of(finding)
     assert (finding.position, finding.wasted_tokens) == (2, pytest.approx(5 * 108, rel=0.05))
 
 

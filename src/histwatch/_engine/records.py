@@ -123,7 +123,9 @@ def _mode_and_owner(call: ComparedCall, scope: Scope) -> tuple[Mode, str]:
 
 def _add_shares_of_history(record: CallRecord, call: ComparedCall, size: Size) -> None:
     results = call.snapshot.counts.tool_result
-    summaries = call.system.prompt.counts.summary + call.snapshot.counts.summary
+    summaries = (
+        call.system.prompt.counts.summary + call.system.inferred.summary + call.snapshot.counts.summary
+    )
     if not results and not summaries:
         return
     history = size.parts.history

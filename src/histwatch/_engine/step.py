@@ -14,7 +14,7 @@ from histwatch._follow import last_call, side_calls, turns
 from histwatch._follow.compare import ComparedCall, compare
 from histwatch._follow.linking import Conversations
 from histwatch._follow.sharing import shared_turns
-from histwatch._measure import growth, watermark
+from histwatch._measure import growth, lead_ins, lifetimes, watermark
 from histwatch._measure.forecast import outlook_of
 from histwatch._measure.main_call import MainCall
 from histwatch._measure.models import Model
@@ -47,6 +47,10 @@ def step(
     call = compare(conversation, profiles, caller, seen, others)
 
     calibration = calibrate(model, call)
+    if not call.is_side and (template := profiles.templates.get(seen.caller)):
+        samples = profiles.samples.of(seen.caller)
+        lifetimes.infer(call, template, samples, conversation.side.replies)
+        lead_ins.learn(call, conversation, template, samples)
     size = measure(call, calibration)
     room = room_of(model, call, size)
     conversation.offered_tools = tool_names.offered

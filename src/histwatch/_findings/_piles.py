@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
 from msgspec import Struct
@@ -14,9 +13,7 @@ from histwatch._prompt.message import (
     RESULT,
     SYSTEM,
     USER,
-    ParsedMessage,
     english_length,
-    text_outside,
 )
 from histwatch._prompt.prompt import Prompt
 from histwatch._prompt.repeated_block import heading_of
@@ -27,20 +24,10 @@ MIN_OTHER_COPIES = 4  # people do repeat themselves, and an agent may read a fil
 _MIN_SHARE_OF_TURNS = 0.75  # of blocks with nothing in common; one for each stage is no pile
 _RECENT_SYSTEM_MESSAGES = 8
 MIN_BLOCK_TOKENS = 40  # of a block that is known only by its form
+_MIN_INFERRED_TOKENS = 30  # less beside the user's words may be a time or a sender
 
 _LEAD_IN = re.compile(r"[^\n:：\d]{1,80}[:：]")  # with digits, it may be the time of a person's message
 _MIN_LEAD_IN_CHARS = 24  # a shorter one may be a speaker's name
-
-# A block that the app attaches to the user's own words.
-_MIN_BLOCK_CHARS = 160  # less may be a time or a sender, which belongs to the turn
-_MIN_LETTERS = 12  # fewer may be a speaker's name or a weekday, before the user's own words in a tag
-_MAX_MESSAGE_CHARS = 50_000
-_MAX_TAGS = 16
-
-_OPENING_TAG = re.compile(r"<([^\W\d][\w-]{0,40})(?: [^<>\n]{0,200})?>")
-# A heading that opens a paragraph. Not one that ends with a colon, because people write those too.
-_HEADING = re.compile(r"(?:\A|\n\n)(#{1,4} [^\n]{1,80}|【[^\n】]{1,40}】|\[[^\n\]]{1,80}\])[:：]?\n")
-_NOT_LETTERS = re.compile(r"[\W\d]+")
 
 Messages = Sequence[MessageSnapshot]
 _Places = list[int]
@@ -54,15 +41,6 @@ class Pile(Struct, frozen=True, array_like=True, gc=False):
     newest_tokens: int
     first: int  # the position of the oldest copy
     tool: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Attached:
-    """A block beside the user's own words, under a tag or a heading that we do not know."""
-
-    label: str
-    text: str
-    words: str  # the letters of the rest of the message; empty if there are few
 
 
 def piles_in(messages: Messages, prompt: Prompt) -> list[Pile]:
@@ -93,7 +71,7 @@ def piles_in(messages: Messages, prompt: Prompt) -> list[Pile]:
                     tool=prompt.tool_name(places[0]),
                 )
             )
-    return piles + _attached_piles(messages, prompt, taken)
+    return piles
 
 
 def title_of(prompt: Prompt, position: int, message: MessageSnapshot) -> str | None:
@@ -117,7 +95,9 @@ _PARTS = (
 
 
 def _share(message: MessageSnapshot, part: str) -> int:
-    return 0 if message.kind == RESULT else getattr(message.counts, part)
+    tokens: int = getattr(message.counts, part)
+    is_of_the_turn = not message.counts.marked and tokens < _MIN_INFERRED_TOKENS and message.kind == USER
+    return 0 if message.kind == RESULT or is_of_the_turn else tokens
 
 
 def _equal_blocks(messages: Messages, prompt: Prompt, taken: set[int]) -> Iterator[tuple[str, _Places]]:
@@ -167,24 +147,6 @@ def _is_a_speaker(prompt: Prompt, place: int, beside: _Places) -> bool:
     return all(_LEAD_IN.match(prompt.at(each).message.text) for each in beside)
 
 
-def _attached_piles(messages: Messages, prompt: Prompt, taken: set[int]) -> list[Pile]:
-    """Blocks in nearly every user message. If the words beside them never change, the block is the user's."""
-    by_label: defaultdict[str, dict[int, Attached]] = defaultdict(dict)
-    for place, message in enumerate(messages):
-        is_candidate = message.kind == USER and place not in taken and message.counts.said >= MIN_BLOCK_TOKENS
-        if is_candidate and (attached := attached_to(prompt.at(place))):
-            by_label[attached.label][place] = attached
-    blocks = max(by_label.values(), key=len, default={})
-    if len({attached.words for attached in blocks.values()}) < max(MIN_OTHER_COPIES, len(blocks) / 2):
-        return []
-    first = min(blocks)
-    turns = count_runs(USER, messages[first : max(blocks) + 1])
-    if turns < MIN_OTHER_COPIES or len(blocks) < _MIN_SHARE_OF_TURNS * turns:
-        return []
-    sizes = [prompt.counter.text(attached.text) for attached in blocks.values()]
-    return [Pile("attached block", "attached block", len(sizes), sum(sizes), sizes[-1], first)]
-
-
 def _system_messages(messages: Messages, prompt: Prompt, taken: set[int]) -> Iterator[tuple[str, _Places]]:
     """System messages that differ, of which the app adds one on nearly every turn."""
     places = [place for place, each in enumerate(messages) if each.kind == SYSTEM and place not in taken]
@@ -195,50 +157,3 @@ def _system_messages(messages: Messages, prompt: Prompt, taken: set[int]) -> Ite
     turns = count_runs(USER, messages[recent[0] : recent[-1]]) + 1
     if occasions > MIN_OTHER_COPIES and occasions >= _MIN_SHARE_OF_TURNS * turns:
         yield "system messages", places
-
-
-def attached_to(parsed: ParsedMessage) -> Attached | None:
-    text = parsed.message.text
-    if len(text) > _MAX_MESSAGE_CHARS or "```" in text:  # tags and headings in pasted code are the user's
-        return None
-    text = text_outside(text, parsed.sections)
-    found = _tagged(text) if "</" in text else _headed(text)
-    if found is None:
-        return None
-    label, block, rest = found
-    if english_length(block) < max(_MIN_BLOCK_CHARS, english_length(rest)):
-        return None
-    words = _NOT_LETTERS.sub("", rest)
-    if not words:
-        return None
-    return Attached(label, block, words if english_length(words) >= _MIN_LETTERS else "")
-
-
-def _tagged(text: str) -> tuple[str, str, str] | None:
-    """The largest element's tag and text, and what stands outside all elements."""
-    elements: list[tuple[str, str]] = []
-    outside = []
-    start = 0
-    while len(elements) < _MAX_TAGS and (opening := _OPENING_TAG.search(text, start)):
-        closing = f"</{opening[1]}>"
-        end = text.find(closing, opening.end())
-        if end < 0:
-            return None
-        outside.append(text[start : opening.start()])
-        start = end + len(closing)
-        elements.append((opening[1], text[opening.start() : start]))
-    if not elements:
-        return None
-    tag, block = max(elements, key=lambda element: len(element[1]))
-    return tag, block, "".join(outside) + text[start:]
-
-
-def _headed(text: str) -> tuple[str, str, str] | None:
-    """The block follows the user's words, or it comes first and their words are the last paragraph."""
-    heading = _HEADING.search(text) if "\n\n" in text else None
-    if heading is None:
-        return None
-    if heading.start():
-        return heading[1], text[heading.start() :], text[: heading.start()]
-    block, _, rest = text.rpartition("\n\n")
-    return None if _HEADING.match(rest) else (heading[1], block, rest)

@@ -238,7 +238,7 @@ def _in_system_prompt(call: MainCall, before: LastCall) -> Evidence | None:
     newest = list(before.links.exchanges)[-_MIN_QUOTED_REPLIES:]
     if sum(is_held(exchange.phrases, phrases) for exchange in newest) < _MIN_QUOTED_REPLIES:
         return None
-    beside_instructions = system.tokens - system.system + call.system.changing_tokens
+    beside_instructions = system.tokens - system.system + call.system.inferred.tokens
     return Evidence(
         "in system prompt",
         {"tokens": system.tokens},

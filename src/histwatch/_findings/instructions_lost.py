@@ -97,7 +97,7 @@ def _instructions(call: MainCall) -> int:
 
 def _was_cut(call: MainCall, before: LastCall) -> bool:
     earlier = before.system.prompt
-    had = earlier.counts.system - before.system.changing_tokens
+    had = earlier.counts.system - before.system.inferred.tokens
     if had < _MIN_TOKENS or _instructions(call) > _MAX_SHARE_LEFT * had:
         return False
     if call.size.tool_names != before.size.tool_names:

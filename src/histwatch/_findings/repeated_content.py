@@ -3,13 +3,12 @@
 from collections import defaultdict
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from histwatch._findings._kind import Evidence, FindingKind, Values
 from histwatch._findings._piles import (
     MIN_APP_COPIES,
-    MIN_BLOCK_TOKENS,
     Pile,
-    attached_to,
     is_plain_reply,
     piles_in,
     title_of,
@@ -17,8 +16,7 @@ from histwatch._findings._piles import (
 from histwatch._hashing import text_hash, value_hash
 from histwatch._measure.blocks import number_of
 from histwatch._measure.main_call import MainCall
-from histwatch._prompt.message import CONTEXT, RESULT, SYSTEM, USER
-from histwatch._prompt.prompt import Prompt
+from histwatch._prompt.message import CONTEXT, RESULT, SYSTEM, USER, english_length
 from histwatch._prompt.repeated_block import is_heading
 from histwatch._state.conversation import LastCall
 
@@ -28,6 +26,8 @@ _MAX_PILES = 4
 _MIN_SYSTEM_BLOCK_TOKENS = 10  # a clock or a counter changes the system prompt's size by less
 _MIN_RISES = 3
 _MAX_HEADINGS = 8
+_NEST_OPENING_CHARS = 12
+_MIN_NEST_OPENING_CHARS = 8
 
 _IS_PILED = (
     "< ({tool})> [is|was] in the prompt {copies} times ({tokens:,} tokens, {share:.0%} of the messages)."
@@ -47,10 +47,21 @@ class _SystemPile(Struct, frozen=True, array_like=True, gc=False):
 _SystemPiles = dict[int, _SystemPile]  # by a hash of the heading
 
 
+class _Nest(Struct, frozen=True, array_like=True, gc=False):
+    """A message in which its own first words come again."""
+
+    key: int  # a hash of its text
+    length: int
+    tokens: int
+    wasted_tokens: int = 0  # above 0 once the last such message has been found inside it
+    copies: int = 2
+
+
 class _Piles(Struct, frozen=True, array_like=True, gc=False):
     in_messages: list[Pile]
     sentence_tokens: int  # in the copies of a sentence that the app keeps adding to the system prompt
     in_system_prompt: _SystemPiles
+    nest: _Nest | None = None
 
 
 _NOTHING = _Piles([], 0, {})
@@ -63,9 +74,10 @@ class RepeatedContent(FindingKind[_Piles]):
     raised_when = (
         "The history has three system messages with the same text or heading, or three blocks of memory or "
         "of state; four blocks of documents, equal tool results, user messages that are mostly the same, or "
-        "blocks with one tag or heading in or beside the turns' own messages; or five system messages from "
+        "blocks with one heading beside the turns' own messages; or five system messages from "
         "nearly every turn. Or a sentence, or a block under one heading, keeps being added to the system "
-        "prompt. Each pile is a finding of its own."
+        "prompt. Or a message is put into its own template again on each turn. Each pile is a finding of "
+        "its own."
     )
     templates = {
         "memory": "The memory block" + _IS_PILED,
@@ -77,7 +89,10 @@ class RepeatedContent(FindingKind[_Piles]):
         "assistant block": "An assistant message under the same heading" + _IS_PILED,
         "user block": "A user message under the same heading" + _IS_PILED,
         "system messages": "A system message, with new text each time," + _IS_PILED,
-        "attached block": "A block that is attached to the user's words" + _IS_PILED,
+        "nested": (
+            "One message [holds|held] the prompt's template {copies} times, each inside the next "
+            "({tokens:,} tokens)."
+        ),
         "system prompt": (
             "A block under the same heading [is|was] in the system prompt {copies} times. "
             "The last {rises} additions brought {tokens:,} tokens."
@@ -104,7 +119,10 @@ class RepeatedContent(FindingKind[_Piles]):
         in_system_prompt = before.in_system_prompt
         if call.before and call.system_changed:
             in_system_prompt = _follow_system_piles(call, call.before, in_system_prompt)
-        if not (piles or sentence_tokens or in_system_prompt):
+        nest = _follow_nest(call, before.nest) if call.diff.whole is not None or before.nest else None
+        if nest and nest.wasted_tokens:
+            found.append(_evidence_of_nest(call, nest))
+        if not (piles or sentence_tokens or in_system_prompt or nest):
             return None
 
         faults = [pile for pile in in_system_prompt.values() if pile.rises >= _MIN_RISES]
@@ -112,7 +130,7 @@ class RepeatedContent(FindingKind[_Piles]):
             found.append(_evidence_in_system_prompt(max(faults, key=lambda pile: pile.tokens)))
         elif sentence_tokens:
             found.append(_evidence_of_sentence(call.system.sentence_copies, sentence_tokens))
-        return _Piles(piles, sentence_tokens, in_system_prompt)
+        return _Piles(piles, sentence_tokens, in_system_prompt, nest)
 
 
 def _may_add_to_a_pile(call: MainCall) -> bool:
@@ -128,21 +146,6 @@ def _may_add_to_a_pile(call: MainCall) -> bool:
         is_one_of_two = kinds.count(message.kind) > 1 and (message.kind == USER or is_plain_reply(message))
         if (message.kind == CONTEXT or is_one_of_two) and title_of(call.prompt, position, message):
             return True
-        is_long_input = message.kind == USER and counts.tokens >= MIN_BLOCK_TOKENS
-        if is_long_input and _has_block_like_the_last(call.prompt, position):
-            return True
-    return False
-
-
-def _has_block_like_the_last(prompt: Prompt, position: int) -> bool:
-    """Whether this user message and the one before it have blocks with one label, beside other words."""
-    attached = attached_to(prompt.at(position))
-    if attached is None:
-        return False
-    for earlier in reversed(range(max(position - _RECENT_MESSAGES, 0), position)):
-        if prompt.at(earlier).kind == USER:
-            last = attached_to(prompt.at(earlier))
-            return last is not None and last.label == attached.label and last.words != attached.words
     return False
 
 
@@ -192,6 +195,40 @@ def _blocks_by_heading(call: MainCall) -> dict[int, list[str]]:
                 blocks[text_hash(heading)].append(line)
             heading = line if is_heading(line) else None
     return {heading: lines for heading, lines in blocks.items() if len(lines) > 1}
+
+
+def _follow_nest(call: MainCall, last: _Nest | None) -> _Nest | None:
+    """The app fills in its template, and uses the result as the history of the next turn."""
+    newest = call.prompt.newest_input()
+    if newest is None:
+        return last
+    text = newest.message.text.strip()
+    opening = text[:_NEST_OPENING_CHARS].partition("\n")[0]
+    colon = opening.replace("：", ":").find(":")
+    if colon >= 0:  # what follows it on the line is filled in
+        opening = opening[: colon + 1]
+    inner = text.find(opening, 1)
+    if inner < 0 or english_length(opening) < _MIN_NEST_OPENING_CHARS:
+        return None
+    key = text_hash(text)
+    if last and last.key == key:
+        return last
+    nest = _Nest(key, len(text), call.prompt.counter.text(text))
+    if last is None or text_hash(text[inner : inner + last.length]) != last.key:
+        return nest
+    copies = last.copies + 1
+    return replace(nest, copies=copies, wasted_tokens=(copies - 1) * call.prompt.counter.text(text[:inner]))
+
+
+def _evidence_of_nest(call: MainCall, nest: _Nest) -> Evidence:
+    return Evidence(
+        "nested",
+        {"copies": nest.copies, "tokens": nest.tokens},
+        topic="nested",
+        position=number_of(call.prompt, len(call.prompt.items) - 1),
+        wasted_tokens=nest.wasted_tokens,
+        fix="Store the user's words and the reply as the history, and not the filled-in template.",
+    )
 
 
 def _evidence_in_system_prompt(pile: _SystemPile) -> Evidence:

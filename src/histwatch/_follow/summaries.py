@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
-from histwatch._prompt.message import CONTEXT, REPLY, USER
+from histwatch._prompt.message import CONTEXT, REPLY, SYSTEM, USER, Counts
 from histwatch._prompt.phrases import is_held, phrases_in, phrases_in_system_prompt
 from histwatch._prompt.prompt import Prompt
 from histwatch._state.conversation import SideReply
@@ -25,14 +25,20 @@ def mark_summaries(
     The last message may hold the question too, unless a tool loop is under way.
     """
     for position, message in enumerate((messages if is_mid_turn else messages[:-1])[:OPENING_MESSAGES]):
-        if message.kind not in (USER, REPLY) or message.fingerprint in sent_before:
+        if message.kind not in (USER, REPLY, SYSTEM) or message.fingerprint in sent_before:
             continue
         phrases = set(phrases_in(prompt.at(position).message.text))
         previous = messages[position - 1].key if position else None
         # A reply that comes back after its question is history, whatever we took its call for.
         if any(is_held(side.reply.phrases, phrases) and side.question != previous for side in written):
             message.kind = CONTEXT
-            message.counts = replace(message.counts, summary=message.counts.summary + message.counts.said)
+            message.counts = _as_summary(message.counts)
+
+
+def _as_summary(counts: Counts) -> Counts:
+    """A summary may have a heading such as "Current state". Memory and documents stay what they are."""
+    summary = counts.summary + counts.said + counts.system + counts.state
+    return replace(counts, summary=summary, system=0, state=0, inferred=1, injected=int(counts.memory > 0))
 
 
 def system_prompt_holds(prompt: Prompt, written: Sequence[SideReply]) -> bool:

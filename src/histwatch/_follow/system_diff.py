@@ -7,13 +7,12 @@ from msgspec import Struct
 
 from histwatch._hashing import text_hash
 from histwatch._prompt.message import english_length
+from histwatch._prompt.pieces import sentences_of
 from histwatch._prompt.prompt import Prompt
 from histwatch._prompt.system_prompt import (
-    SENTENCE_END,
     SystemPrompt,
     SystemPrompts,
     instructions_in,
-    lines_of,
     whole_text,
 )
 from histwatch._state.conversation import SystemSnapshot
@@ -53,7 +52,7 @@ def _compare(
     before: SystemSnapshot, system: SystemPrompt, prompt: Prompt
 ) -> tuple[SystemSnapshot, SystemDiff]:
     stable = set(before.stable_lines)
-    instructions = lines_of(instructions_in(prompt.system, prompt.splitter))
+    instructions = sentences_of(instructions_in(prompt.system, prompt.splitter))
     changed = "\n".join([line for line in instructions if text_hash(line) not in stable])
     other_opening = system.opening != before.prompt.opening
     if _is_replaced(before, instructions, changed, other_opening):
@@ -64,7 +63,6 @@ def _compare(
     snapshot = SystemSnapshot(
         system,
         stable_lines=array("q", sorted(stable.intersection(system.instruction_hashes))),
-        changing_tokens=min(prompt.counter.text(changed), system.counts.system),
         sentence_copies=copies,
     )
     added_copies = copies if 0 < before.sentence_copies < copies else 0
@@ -91,11 +89,11 @@ def _tokens_after_first_edit(old: SystemPrompt, new: SystemPrompt, text: str) ->
             first_edit = index
             break
     known = set(old.line_hashes)
-    characters = sum(len(line) for line in lines_of(text)[first_edit:] if text_hash(line) in known)
+    characters = sum(len(line) for line in sentences_of(text)[first_edit:] if text_hash(line) in known)
     return new.counts.tokens * characters // max(len(text), 1)
 
 
 def _most_repeated_sentence(text: str) -> tuple[str, int]:
-    sentences = map(str.strip, SENTENCE_END.split(text[-_SEARCHED_CHARS:]))
+    sentences = sentences_of(text[-_SEARCHED_CHARS:])
     copies = Counter(sentence for sentence in sentences if english_length(sentence) >= _MIN_SENTENCE_CHARS)
     return copies.most_common(1)[0] if copies else ("", 1)

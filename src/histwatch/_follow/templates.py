@@ -10,7 +10,14 @@ from collections.abc import Sequence
 
 from histwatch._hashing import text_hash, value_hash
 from histwatch._prompt.observation import Observation
-from histwatch._prompt.pieces import are_instructions, is_a_date, sentences_of, shapes_of, without_numbers
+from histwatch._prompt.pieces import (
+    are_instructions,
+    is_a_date,
+    opening_of,
+    sentences_of,
+    shapes_of,
+    without_numbers,
+)
 from histwatch._prompt.prompt import Prompt
 from histwatch._prompt.repeated_block import is_heading
 from histwatch._prompt.system_prompt import instructions_in
@@ -22,14 +29,14 @@ _MAX_KNOWN_PROMPTS = 4_096
 _MAX_COMPARED = 32  # the newest templates of one call site
 
 _OPENING_LINES = 4
-_OPENING_CHARS = 60
+_OPENING_CHARS = 400
 _FIRST_MESSAGE_CHARS = 24  # the same, where there is no system prompt
 _MIN_TEMPLATE_CHARS = 200  # a shorter first message is more likely a person's own
 
-# How much of their text two prompts must share.
+# How much of their text two prompts must share. A profile can be several times as long as the instructions.
 _ALWAYS = 0.8
-_IF_THE_REST_IS_DATA = 0.5
-_IF_AN_END_IS_SHARED_TOO = 0.15  # a profile can be several times as long as the instructions
+_IF_THE_REST_IS_DATA = 0.3
+_IF_AN_END_IS_SHARED_TOO = 0.15
 
 
 class Templates:
@@ -49,6 +56,7 @@ class Templates:
         if template is None:
             template = _template_of(prompt, first_message, value_hash((place, not prompt.system)), profiles)
             keep(self._known, key, template.name, _MAX_KNOWN_PROMPTS)
+        prompt.lead_ins = template.lead_ins
         seen.caller = template.name
         seen.instructions = template.opening if prompt.system else 0
 
@@ -70,10 +78,10 @@ def _opening_words(prompt: Prompt, first_message: str) -> str:
     """Prompts that open alike are one template, however much text the app then pastes in."""
     if not prompt.system:
         return without_numbers(first_message[:_FIRST_MESSAGE_CHARS])
-    lines = prompt.system[0].text[: _OPENING_LINES * _OPENING_CHARS].lstrip().split("\n")[:_OPENING_LINES]
+    lines = prompt.system[0].text[:_OPENING_CHARS].lstrip().split("\n")[:_OPENING_LINES]
     # Many different prompts open with today's date, or with "# Role".
     telling = (line for line in lines if line and not is_a_date(line) and not _is_a_bare_heading(line))
-    return without_numbers(next(telling, lines[0]))[:_OPENING_CHARS]
+    return opening_of(without_numbers(next(telling, lines[0])))
 
 
 def _is_a_bare_heading(line: str) -> bool:
@@ -104,7 +112,9 @@ def _share(template: Template, sentences: Sequence[str], shapes: Sequence[int]) 
     share = (chars - sum(map(len, rest))) / max(chars, template.chars)
     if share >= _ALWAYS or template.ends == (shapes[0], shapes[-1]):
         return share
-    if not rest or are_instructions(rest):
+    if are_instructions(rest):
         return 0.0
+    if template.variants > 1 and fixed.issubset(shapes):  # It has all that the others have in common.
+        return share
     shares_an_end = shapes[0] in template.ends or shapes[-1] in template.ends
     return share if share >= (_IF_AN_END_IS_SHARED_TOO if shares_an_end else _IF_THE_REST_IS_DATA) else 0.0

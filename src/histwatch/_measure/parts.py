@@ -12,12 +12,12 @@ _MAX_TOOL_PREAMBLE = 700  # the most that a provider is known to add when there 
 def counted_parts(call: ComparedCall, current: int, tool_schemas: int) -> Parts:
     system = call.system.prompt.counts
     messages = call.snapshot.counts
-    changing = call.system.changing_tokens
+    inferred = call.system.inferred
     parts = Parts(
-        system=system.system + messages.system - changing,
-        state=system.state + messages.state + changing,
-        memory=system.memory + messages.memory,
-        retrieval=system.retrieval + messages.retrieval,
+        system=system.system + messages.system - inferred.tokens,
+        state=system.state + messages.state + inferred.state,
+        memory=system.memory + messages.memory + inferred.memory,
+        retrieval=system.retrieval + messages.retrieval + inferred.retrieval,
         current=current,
     )
     parts.history = system.tokens + messages.tokens - parts.total
@@ -80,6 +80,7 @@ def basis_of(call: ComparedCall) -> Basis:
     """The weakest evidence on which the split into parts rests."""
     system = call.system.prompt.counts
     messages = call.snapshot.counts
-    if call.system.changing_tokens or system.inferred or messages.inferred:
+    inferred = call.system.inferred
+    if system.inferred or messages.inferred or inferred.tokens or inferred.summary:
         return "inferred"
     return "marked" if system.marked or messages.marked else "roles"

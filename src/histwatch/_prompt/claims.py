@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from histwatch._values import Value
+
 # A notice says that history was left out. A wrapper is the app's own text around the user's words.
 Kind = Literal["state", "memory", "retrieval", "summary", "notice", "wrapper"]
 Evidence = Literal["marked", "inferred"]
@@ -19,6 +21,13 @@ class Section:
     start: int
     end: int
     basis: Evidence = "marked"
+
+
+class LeadIn(Value):
+    """What has been learnt of words that a caller puts beside the question."""
+
+    kind: Kind  # of the block under it; "wrapper" if that is nothing to count
+    is_settled: bool = False  # its block has been seen to change
 
 
 def resolve(claims: Sequence[Section], length: int) -> tuple[Section, ...]:

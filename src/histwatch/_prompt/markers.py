@@ -163,6 +163,8 @@ def find_tagged_sections(text: str, role: Role, certain_tags: Mapping[str, Kind]
     for element in _elements(text):
         name = element.name.lower()
         certain = name in certain_tags
+        if name == "memory" and role == "system" and _opens_with_an_order(text, element):
+            continue  # It tells the model how to use its memory.
         if name == "context" and not certain and _holds_last(element, found):
             continue  # <context> often only groups sections, whose own tags say more.
         kind = certain_tags.get(name) or _ordinary_kind(text, role, element)
@@ -205,6 +207,10 @@ def _ordinary_kind(text: str, role: Role, element: _Element) -> Kind | None:
     if role == "user" and title.vague and not _starts_line(text, element.start):
         return None  # The user has pasted XML into a sentence.
     return title.kind
+
+
+def _opens_with_an_order(text: str, element: _Element) -> bool:
+    return wording.gives_an_order(text[element.body : element.body + _OPENING_CHARS])
 
 
 def _starts_line(text: str, position: int) -> bool:

@@ -8,11 +8,13 @@ from xxhash import xxh3_64
 from histwatch._hashing import CANNOT_PACK, fingerprint, pack, text_hash, value_hash
 from histwatch._model import Message, Request
 from histwatch._prompt import text_tools
+from histwatch._prompt.claims import LeadIn
 from histwatch._prompt.message import (
     CONTEXT,
     DIALOGUE,
     REPLY,
     RESULT,
+    SYSTEM,
     USER,
     ParsedMessage,
     as_result,
@@ -46,6 +48,7 @@ class Prompt:
         "counter",
         "examples_length",
         "items",
+        "lead_ins",
         "provider_holds_history",
         "request",
         "splitter",
@@ -81,6 +84,7 @@ class Prompt:
 
         self.items = request.items[start:]  # still in wire form
         self.examples_length = 0  # the messages up to the last example that the app wrote
+        self.lead_ins: Mapping[int, LeadIn] = {}  # those that its caller is known to use
         self._messages: dict[int, Message] = {}
         self._parsed: dict[int, ParsedMessage] = {}
         self._packed = _packed(self.items)
@@ -136,10 +140,23 @@ class Prompt:
                     parsed = self._answer_to_data(parsed, position, form)
             else:
                 parsed = self._beside_a_result(parsed, position)
+        elif parsed.kind == SYSTEM and position and self._is_result_as_system(parsed, position):
+            parsed = as_result(parsed.message, self.at(position - 1).key)
         elif parsed.kind == RESULT and not all(is_call_id(r.call_id) for r in parsed.message.tool_results):
             parsed.key = value_hash((parsed.key, self._place_of_result(position)))
         self._parsed[position] = parsed
         return parsed
+
+    def _is_result_as_system(self, parsed: ParsedMessage, position: int) -> bool:
+        """It follows a reply that ends with code or data, and the model goes on with no new input."""
+        reply = self.message(position - 1)
+        if reply.role != "assistant" or reply.tool_calls or parsed.sections:
+            return False
+        if not (text_tools.ends_with_data(reply.text) or text_tools.is_tool_call(reply.text)):
+            return False
+        following = range(position + 1, min(position + _MAX_RESULTS, len(self.items)))
+        roles = (self.message(later).role for later in following)
+        return next((role for role in roles if role != "system"), None) != "user"
 
     def _answer_to_data(self, parsed: ParsedMessage, position: int, form: int) -> ParsedMessage:
         """A user message after a reply that ends with data. It is a tool's result, or a person's answer."""

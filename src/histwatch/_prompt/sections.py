@@ -48,6 +48,13 @@ class Splitter:
             return ()
         return resolve(claims, len(text))
 
+    def by_wording_alone(self, text: str) -> tuple[Section, ...]:
+        """The sections of a system message, unless the app or one of its stores has named any text in it."""
+        is_declared = self._declared_headings or self._certain_tags != CERTAIN_TAGS
+        if is_declared or (self._marks.used and self._marks.claims_in(text[:MAX_TEXT], "system")):
+            return ()
+        return self.split(text, "system")
+
     def _of_long_text(self, text: str, role: Role) -> list[Section]:
         key = (text_hash(text), role)
         claims = self._long_texts.get(key)

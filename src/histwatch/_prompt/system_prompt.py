@@ -1,6 +1,5 @@
 """The system messages that open a prompt, as hashes and counts."""
 
-import re
 from array import array
 from collections.abc import Sequence
 
@@ -10,26 +9,18 @@ from histwatch._hashing import text_hash, text_hashes, value_hash
 from histwatch._model import Message
 from histwatch._prompt.marks import Marks
 from histwatch._prompt.message import Counts, add_up, count, parse, text_outside
+from histwatch._prompt.pieces import opening_of, sentences_of
 from histwatch._prompt.prompt import Prompt
 from histwatch._prompt.sections import Splitter
 from histwatch._values import Hashes, Value, keep
 
-SENTENCE_END = re.compile(r"\n|(?<=[.!?]) |(?<=[。！？])")
-
 _MAX_CACHED = 256
-
-# No more than this is compared with the last call's system prompt.
-_MAX_LINES = 2_000
-_MAX_CHARS = 200_000
-
-_LONG_LINE_CHARS = 200
-_OPENING_CHARS = 60
 
 
 class SystemPrompt(Value):
     digest: int
     counts: Counts
-    line_hashes: Hashes
+    line_hashes: Hashes  # of its lines and sentences
     instruction_hashes: Hashes  # of the lines once their state, memory and documents are cut out
     opening: int  # a hash of its first words
     summary: int  # a hash of the summaries in it; 0 if there is none
@@ -74,18 +65,19 @@ def _read(prompt: Prompt, marks_version: int) -> SystemPrompt:
         for section in parsed.sections
         if section.kind == "summary"
     ]
-    lines = lines_of(whole_text(prompt.system))
-    line_hashes = array("q", text_hashes(lines))
+    text = whole_text(prompt.system)
+    first_line = opening_of(text.lstrip()).partition("\n")[0]
+    line_hashes = array("q", text_hashes(sentences_of(text)))
     instruction_hashes = line_hashes
     if any(parsed.sections for parsed in messages):
-        instructions = lines_of(instructions_in(prompt.system, prompt.splitter))
+        instructions = sentences_of(instructions_in(prompt.system, prompt.splitter))
         instruction_hashes = array("q", text_hashes(instructions))
     return SystemPrompt(
         digest=prompt.system_digest,
         counts=add_up(count(parsed, prompt.counter) for parsed in messages),
         line_hashes=line_hashes,
         instruction_hashes=instruction_hashes,
-        opening=text_hash(lines[0][:_OPENING_CHARS]) if lines else 0,
+        opening=text_hash(first_line) if first_line else 0,
         summary=value_hash(summaries) if summaries else 0,
         marks_version=marks_version,
     )
@@ -99,15 +91,3 @@ def instructions_in(messages: Sequence[Message], splitter: Splitter) -> str:
     """The instructions alone, without the state, memory and documents among them."""
     texts = [text_outside(message.text, splitter.split(message.text, "system")) for message in messages]
     return "\n".join(texts)
-
-
-def lines_of(text: str) -> list[str]:
-    """A long paragraph is split into sentences, so that a clock in it does not make all of it state."""
-    lines: list[str] = []
-    for line in text[:_MAX_CHARS].split("\n", _MAX_LINES):
-        if len(line) > _LONG_LINE_CHARS:
-            lines += SENTENCE_END.split(line, _MAX_LINES)
-        else:
-            lines.append(line)
-    stripped = map(str.strip, lines[: 2 * _MAX_LINES])
-    return [line for line in stripped if line]

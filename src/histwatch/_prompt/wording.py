@@ -28,6 +28,8 @@ INSTRUCTS = re.compile(
     r"|important:|请|你(?:是|可以|应|必须|需要|有|的任务)|不要|务必|如果|根据|基于|始终|总结",
     re.IGNORECASE,
 )
+# How an app tells the model a fact.
+_PRESENTS_A_FACT = re.compile(r"your |(?:you )?(?:remember|know|are (?:now )?\w+ing) ", re.IGNORECASE)
 # A word in the title of a block of instructions.
 GUIDANCE = re.compile(
     r"\b(?:instructions?|guidelines?|rules?|polic(?:y|ies)|examples?|format|schema|task|tools?|constraints"
@@ -70,7 +72,7 @@ _TITLES: tuple[tuple[Kind, str], ...] = (
     (
         "memory",
         f"(?:{_WHO} (?:s )?)?{_WHICH}memor(?:y|ies)"
-        f"(?: (?:context|content|bank|entries|{_ABOUT}|about \\w+))?"
+        f"(?: (?:context|content|bank|blocks?|entries|{_ABOUT}|about \\w+))?"
         f"|{_WHO} (?:s )?(?:profile|preferences|info|information|details|facts|background|context|data"
         "|history|notes|bio)"
         f"|(?:facts|notes|information|info|details|context|profile|preferences|background) {_ABOUT}"
@@ -132,9 +134,10 @@ class Title:
 
 
 def gives_an_order(sentence: str) -> bool:
-    """An app may also present a fact with "Your customer is" or "Remember that"."""
     words = sentence.lstrip(" \t\r\n*-•0123456789.)、")
-    return INSTRUCTS.match(words) is not None and not words.lower().startswith(("your ", "remember "))
+    if _PRESENTS_A_FACT.match(words):
+        return False
+    return words.startswith("You ") or INSTRUCTS.match(words) is not None
 
 
 def read_title(text: str) -> Title | None:

@@ -83,12 +83,46 @@ class Inputs(Value):
     doubted: tuple[DoubtedInput, ...] = ()  # the last few
 
 
+class Inferred(Value):
+    """What a system prompt holds with no mark or heading, told by how long its sentences live."""
+
+    # The tokens that each part gains. State and retrieval lose the history that stands under their headings.
+    state: int = 0
+    memory: int = 0
+    retrieval: int = 0
+    summary: int = 0
+
+    quoted: Hashes = NO_INTEGERS  # of the sentences that are history
+    added: Hashes = NO_INTEGERS  # of those that came later, and took the place of no other
+    signs: tuple[int, ...] = ()  # the labels and ends of the sentences that changed last
+    revision: int = 0  # of the template with which it was read
+    may_be_memory: bool = False  # it has text of its own, which has yet to last for a turn
+
+    @property
+    def tokens(self) -> int:
+        return self.state + self.memory + self.retrieval + self.summary
+
+
+NOTHING_INFERRED = Inferred()
+
+
+class LastBlock(Value):
+    """A block that stood beside the last question."""
+
+    lead_in: int
+    key: int
+    length: int
+    ends: tuple[int, ...]
+    stays: int  # turns in a row in which it did not change
+    turns: int  # turns in a row that had such a block
+
+
 class SystemSnapshot(Value):
     """A conversation's system prompt, and what its versions so far have shown."""
 
     prompt: SystemPrompt
     stable_lines: Hashes  # of the lines that have never changed
-    changing_tokens: int = 0  # in unmarked lines that have changed; they are taken to be state
+    inferred: Inferred = field(default_factory=lambda: NOTHING_INFERRED)
     sentence_copies: int = 0  # of its most repeated sentence
 
     @classmethod
@@ -153,6 +187,8 @@ class Conversation(Value):
     before_last: LastCall | None = None  # kept while the last call may still prove to be a side call
     side: SideCalls = field(default_factory=lambda: NO_SIDE_CALLS)
     offered_tools: Hashes = NO_INTEGERS  # of the names that the app or the provider has offered
+    last_blocks: tuple[LastBlock, ...] = ()
+    counted_with: int = 0  # the revision of the template whose lead-ins its messages were counted with
     live: Live | None = None
     remembered: Any = None  # by the findings, after the newest call, even one that was taken back
 

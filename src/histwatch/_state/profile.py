@@ -2,6 +2,7 @@
 
 from msgspec import field
 
+from histwatch._prompt.claims import Kind, LeadIn
 from histwatch._values import NO_INTEGERS, Hashes, Value, keep
 
 _MAX_PROFILES = 1_024
@@ -48,6 +49,42 @@ class Template(Value):
     chars: int = 0  # in its first prompt
     ends: tuple[int, ...] = ()  # the first and the last sentence of that
     fixed: Hashes = NO_INTEGERS
+    variants: int = 1  # the different prompts from which `fixed` was learnt; it stops at a few
+    has_memory: bool = False  # its prompts have text that is new in each conversation, and stays there
+    signs: dict[int, Kind] = field(default_factory=dict)  # of text that changes in the system prompt
+    lead_ins: dict[int, LeadIn] = field(default_factory=dict)  # of the blocks beside the question
+    revision: int = 0  # it rises with each thing learnt
+
+
+class Input(Value):
+    """A user's input of several lines."""
+
+    conversation: int  # a hash of its id
+    lines: Hashes
+
+
+class Samples(Value):
+    """What a caller has sent of late. Its template is learnt from this."""
+
+    prompts: tuple[Hashes, ...] = ()  # the sentences of the last different system prompts
+    last_digest: int = 0
+    last_had_own_text: bool = False
+    novelty: int = 0  # above 0, most conversations open with a prompt of their own
+    inputs: tuple[Input, ...] = ()
+    plain_inputs: int = 0  # how many more inputs had one line than had several
+
+
+class RecentSamples(Value):
+    """They change with each conversation, so each process keeps its own."""
+
+    by_name: dict[str, Samples] = field(default_factory=dict)
+
+    def of(self, name: str) -> Samples:
+        samples = self.by_name.get(name)
+        if samples is None:
+            samples = Samples()
+            keep(self.by_name, name, samples, _MAX_PROFILES)
+        return samples
 
 
 class Asked(Value):
@@ -72,6 +109,7 @@ class Profiles(Value):
     )  # a conversation's id, by a question's key or opening
 
     inputs_to_note: int = 0  # in `recent_inputs`, for a caller that is still undecided
+    samples: RecentSamples = field(default_factory=RecentSamples)
     missed_share: float = 0.0  # of this process's recent main calls, those that followed calls it did not see
 
     @property

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import field
 from msgspec.structs import astuple, replace
 
+from histwatch._prompt.blocks import with_blocks
 from histwatch._prompt.message import DIALOGUE, REPLY, Counts, add_up, count
 from histwatch._prompt.prompt import Prompt
 from histwatch._prompt.repeated_block import block_of
@@ -32,7 +33,7 @@ def snapshot_message(prompt: Prompt, position: int) -> MessageSnapshot:
         key=parsed.key,
         block=block_of(parsed),
         kind=parsed.kind,
-        counts=count(parsed, prompt.counter),
+        counts=count(with_blocks(prompt, position) if prompt.lead_ins else parsed, prompt.counter),
     )
 
 
