@@ -292,9 +292,9 @@ def _learn_signs(
     signs: dict[int, Kind] = {}
     for label, block in _labelled_changes(pieces):
         if any(piece.key not in kept for piece in block):
-            signs[label.shape] = kind = "retrieval" if _are_documents(block, last) else "state"
+            signs[label.shape] = "retrieval" if _are_documents(block, last) else "state"
             if not call.diff.removed:  # or it may be a summary that we did not see written
-                _label(block, kind)
+                _label(block, signs[label.shape])
     for piece in pieces:
         if piece.kind == "state" and piece.key not in kept:
             signs.update(dict.fromkeys(ends_of(piece.text), "state"))
@@ -325,7 +325,7 @@ def _labelled_changes(pieces: Sequence[Piece]) -> Iterator[tuple[Piece, list[Pie
 def _label_by_signs(pieces: Sequence[Piece], template: Template) -> None:
     fixed = set(template.fixed)
     label = None
-    for previous, piece in pairwise([None, *pieces]):
+    for previous, piece in zip([None, *pieces], pieces, strict=False):
         if previous and previous.shape in template.signs:
             label = previous
         elif label and not piece.is_new and piece.shape in fixed:

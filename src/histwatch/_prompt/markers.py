@@ -58,7 +58,7 @@ _LINE_MARKERS = (
         "Use the following references from the knowledge base if it helps:", "retrieval", "</references>"
     ),
     _Marker(
-        "Here is a brief summary of your previous interactions:", "summary", r"the past summary\.", "system"
+        "Here is a brief summary of your previous interactions:", "summary", r"</summary_of\w+>", "system"
     ),
     # autogen-core 0.7: memory/_list_memory.py, model_context/_head_and_tail_chat_completion_context.py
     _Marker(r"Relevant memory content(?: \(in chronological order\))?:\n", "memory"),

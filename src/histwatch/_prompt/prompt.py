@@ -152,7 +152,7 @@ class Prompt:
         reply = self.message(position - 1)
         if reply.role != "assistant" or reply.tool_calls or parsed.sections:
             return False
-        if not (text_tools.ends_with_data(reply.text) or text_tools.is_tool_call(reply.text)):
+        if not (text_tools.form_of(reply.text) or text_tools.is_tool_call(reply.text)):
             return False
         following = range(position + 1, min(position + _MAX_RESULTS, len(self.items)))
         roles = (self.message(later).role for later in following)
