@@ -51,6 +51,7 @@ def page(tab):
     tab.fill("#search", "")
     tab.evaluate("for (const fold of document.querySelectorAll('.fold')) fold.open = fold.id === 'more'")
     pick(tab, "climbs")
+    tab.locator("#outlook .main-svg").first.wait_for()
     yield tab
     assert not tab.problems
 

@@ -26,6 +26,7 @@ from histwatch._formats.logged_values import (
 )
 from histwatch._logs.options import Warn
 
+_BUFFER_BYTES = 2**18  # each read moves the progress bar, which costs as much as a few calls
 _GZIP_START = b"\x1f\x8b"
 MAX_CHARACTERS = 128 * 2**20  # of one value, or of one item of a long list
 _WINDOW = 2**20  # characters that are read at a time
@@ -63,7 +64,7 @@ def _raise(error: OSError) -> None:
 def opened(path: str, progress: Progress | None) -> Iterator[BinaryIO]:
     """It is unpacked while it is read, so the limits on a line apply to the unpacked text."""
     with open(path, "rb", buffering=0) as raw, _watched(raw, progress) as watched:
-        file = io.BufferedReader(watched)  # type: ignore[type-var]
+        file = io.BufferedReader(watched, _BUFFER_BYTES)  # type: ignore[type-var]
         if not file.peek(len(_GZIP_START)).startswith(_GZIP_START):
             yield file
             return

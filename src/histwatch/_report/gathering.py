@@ -4,12 +4,14 @@ A conversation's calls may be anywhere in the sources, so they are first sorted 
 id is joined and added up, and only its summary is kept. A view that draws it takes its calls from the shelf.
 """
 
+import struct
 import tempfile
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
 from typing import IO, Any, Literal
 
 import msgspec
@@ -23,52 +25,73 @@ from histwatch._report.conversations import Conversation, Conversations
 
 Labels = Sequence[tuple[str, str]]  # a call needs each key, with one of the values given for it
 
-CALLS_IN_MEMORY = 10_000  # about 25 MB; a smaller report uses no disk
+CALLS_IN_MEMORY = 10_000  # about 25 MB; a smaller report keeps its calls as they are, and uses no disk
 _IDS_KEPT_JOINED = 4  # a view goes through one conversation's calls several times
 
 _encode = msgspec.msgpack.Encoder(enc_hook=dict).encode
 _decode = msgspec.msgpack.Decoder(list[CallRecord]).decode
+_LIST_OF = struct.Struct(">BI")  # in msgpack, a list starts with a marker and its length
+_LIST_MARKER = 0xDD
 
 
 class _Shelf:
-    """Calls by id. Those that do not fit in memory are in a temporary file that has no name."""
+    """Calls by id. If they are many, they are packed into a temporary file that has no name."""
 
     def __init__(self, calls: Iterable[CallRecord]) -> None:
         self.side_callers: set[str | None] = set()
         self.file: IO[bytes] | None = None
         self._held: defaultdict[str, list[CallRecord]] = defaultdict(list)
         self._places: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)  # offsets and sizes
-        for number, call in enumerate(calls, 1):
-            self._held[call.conversation_id].append(call)
-            if call.caller and call.kind == "side":
-                self.side_callers.add(call.caller)
-            if not number % CALLS_IN_MEMORY:
-                self._write_held()
+        stream = iter(calls)
+        first = list(islice(stream, CALLS_IN_MEMORY))
+        if len(first) < CALLS_IN_MEMORY:
+            for call in first:
+                self._note(call)
+                self._held[call.conversation_id].append(call)
+            return
+        self.file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
+        packed = self._packed(first)
+        first.clear()
+        while packed:
+            self._write(packed, self.file)
+            packed = self._packed(islice(stream, CALLS_IN_MEMORY))
 
-    def _write_held(self) -> None:
-        if self.file is None:
-            self.file = tempfile.TemporaryFile()  # noqa: SIM115
-            weakref.finalize(self, self.file.close)
-        for id, calls in self._held.items():
+    def _note(self, call: CallRecord) -> None:
+        if call.caller and call.kind == "side":
+            self.side_callers.add(call.caller)
+
+    def _packed(self, calls: Iterable[CallRecord]) -> dict[str, list[bytes]]:
+        """Packing each call as it arrives takes half the time of packing thousands later."""
+        packed = defaultdict(list)
+        for call in calls:
+            self._note(call)
             try:
-                packed = _encode(calls)
+                data = _encode(call)
             except UnicodeEncodeError:  # a name in a log has a lone surrogate, which the codec mends
-                packed = _encode([codec.from_line(codec.to_line(call)) for call in calls])
-            self._places[id].append((self.file.tell(), len(packed)))
-            self.file.write(packed)
-        self._held.clear()
+                data = _encode(codec.from_line(codec.to_line(call)))
+            packed[call.conversation_id].append(data)
+        return packed
+
+    def _write(self, packed: dict[str, list[bytes]], file: IO[bytes]) -> None:
+        offset = file.tell()
+        for id, calls in packed.items():
+            size = file.write(_LIST_OF.pack(_LIST_MARKER, len(calls)) + b"".join(calls))
+            self._places[id].append((offset, size))
+            offset += size
 
     @property
     def ids(self) -> list[str]:
-        return list(dict.fromkeys([*self._places, *self._held]))
+        return list(self._places if self.file else self._held)
 
     def calls_of(self, id: str) -> list[CallRecord]:
+        if self.file is None:
+            return self._held[id]
         calls = []
-        if self.file:
-            for offset, size in self._places.get(id, ()):
-                self.file.seek(offset)
-                calls += _decode(self.file.read(size))
-        return calls + self._held.get(id, [])
+        for offset, size in self._places[id]:
+            self.file.seek(offset)
+            calls += _decode(self.file.read(size))
+        return calls
 
 
 class _ShelvedCalls(Sequence[CallRecord]):

@@ -138,7 +138,8 @@ class Totals(Bill):
         billed = list(filter(prices.is_billed, calls))
         columns = zip(*[astuple(call.parts) for call in billed], strict=True)
         for part, column in zip(PART_NAMES, columns, strict=False):
-            self.parts[part] += sum(column)
+            if tokens := sum(column):
+                self.parts[part] += tokens
         for call in billed:
             if call.tools:
                 self._tools.add(call)

@@ -85,6 +85,7 @@ function drawPanels(conversation) {
   byId("breakdown").parentNode.hidden = Boolean(conversation.partsNote);
   byId("largest").parentNode.hidden = !conversation.largest.length;
   byId("own-tools").parentNode.hidden = !conversation.tools.length;
+  if (!byId("more").open) return; // they are drawn when the reader unfolds them
   drawOutlook(conversation);
   drawTimes("first-token", conversation.firstTokenTrend, conversation.firstToken, conversation);
   drawTimes("latency", conversation.wholeCallTrend, conversation.ms, conversation);
