@@ -21,4 +21,5 @@ uv pip install --quiet --exact --python "$cache/workers" --editable . pytest hyp
   --requirement tests/capture/servers/requirements.txt
 
 export TIKTOKEN_CACHE_DIR="$(echo "$PWD"/.venv/lib/*/site-packages/llama_index/core/_static/tiktoken_cache)"
-"$cache/workers/bin/pytest" -q -p no:cacheprovider --durations 5 tests/history/test_workers.py tests/capture/servers
+"$cache/workers/bin/pytest" -q -p no:cacheprovider --durations 5 \
+  tests/capture/servers tests/engine/stores tests/history/test_workers.py

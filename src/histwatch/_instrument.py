@@ -37,6 +37,7 @@ def instrument(
     prompts: str | os.PathLike[str] | None = None,
     background: bool | None = None,
     disable: Collection[str] | None = None,
+    store: str | os.PathLike[str] | None = None,
 ) -> None:
     """Watch every model call that this process makes from now on.
 
@@ -60,6 +61,8 @@ def instrument(
         background: Analyse calls on another thread. By default, only if histwatch's own exporter is the
             sole output.
         disable: Integrations to leave out, by the names that `histwatch doctor` lists.
+        store: Where conversations are kept: "memory", a file, or a redis:// address. By default, the
+            workers of one server share a temporary file, and a lone process uses memory.
 
     Raises:
         ValueError: A setting is wrong. Nothing has been changed.
@@ -84,6 +87,7 @@ def instrument(
             prompts=prompts,
             background=background,
             disable=disable,
+            store=store,
         )
         check_disabled(settings.disable)
         runtime.finish_open_calls = call.finish_open_calls

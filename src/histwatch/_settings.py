@@ -1,6 +1,7 @@
 """One frozen Settings, from arguments and HISTWATCH_* variables."""
 
 import dataclasses
+import importlib.util
 import json
 import os
 from collections.abc import Callable, Collection, Mapping
@@ -38,11 +39,15 @@ class Settings:
     prompts: str | None = None
     background: bool | None = None  # None: only where histwatch's own exporter is the sole output
     disable: tuple[str, ...] = ()
-    store: str | None = None  # "memory", a file or a Redis address; None shares among a server's workers
+    store: str | None = field(default=None, repr=False)  # None shares among the workers of a server
 
     def __post_init__(self) -> None:
         if self.prompts and self.record and os.path.realpath(self.prompts) == os.path.realpath(self.record):
             raise ValueError(f"prompts and record must be two files, but both are {self.prompts!r}")
+        if self.store and self.store in (self.record, self.prompts):
+            raise ValueError(f"store needs a file of its own, but {self.store!r} is also record or prompts")
+        if _redis.is_address(self.store) and not importlib.util.find_spec("redis"):
+            raise ValueError(_redis.MISSING)
 
     @classmethod
     def from_environment(cls, *only: str) -> "Settings":

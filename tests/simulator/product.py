@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from histwatch._engine.analyzer import Analyzer
+from histwatch._engine.sharing import Sharing
 from histwatch._findings import evidence_of
 from histwatch._formats import registry
 from histwatch._model import CallSite, Scope
@@ -30,12 +31,23 @@ class View:
     findings: dict[str, str]  # the evidence, by code
 
 
-def records_of(app):
+def worker_of(app, store="memory"):
     assert vocabulary.wait(30)
     limits = {app.calls[0].request["model"]: app.fault.limit} if app.fault.limit else None
-    settings = Settings().updated(context_limits=limits, watermark=app.fault.watermark)
-    workers = defaultdict(lambda: Analyzer(settings, Marks()))
-    return [_analyse(workers[call.worker], call) for call in app.calls]
+    settings = Settings().updated(context_limits=limits, watermark=app.fault.watermark, store=store)
+    analyzer = Analyzer(settings, Marks())
+    analyzer.use_store(Sharing(is_allowed=True).open(settings, f"app {app.seed}", may_wait=True))
+    return analyzer
+
+
+def records_of(app, store="memory"):
+    workers = defaultdict(lambda: worker_of(app, store))
+    return [analyse(workers[call.worker], call) for call in app.calls]
+
+
+def records_of_one_worker(app):
+    worker = worker_of(app)
+    return [analyse(worker, call) for call in app.calls]
 
 
 def watch(app):
@@ -48,7 +60,7 @@ def watch(app):
     return {"live": live, "report": _report(records)}
 
 
-def _analyse(analyzer, call):
+def analyse(analyzer, call):
     format = registry.named(call.wire)
     scope = Scope(
         call.conversation_id,

@@ -1,6 +1,5 @@
 import gc
 import inspect
-import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,6 +12,8 @@ from histwatch._findings import KINDS
 from histwatch._record import Forecast, Growth
 from histwatch._settings import Settings
 from histwatch._sinks import metrics
+from histwatch._sinks.outputs import Outputs
+from histwatch._state.live import Live
 from support.changed import replace
 from support.sink_inputs import BARE, FULL, emit
 from support.telemetry import Telemetry
@@ -65,24 +66,21 @@ def test_our_own_failures_are_counted(sinks, telemetry, swallowed):
     assert totals(telemetry, "errors") == 1
 
 
-def test_gauges_show_the_worst_live_conversation_as_it_is_now(sinks, telemetry):
-    emit(sinks, climbing("a", 900, calls_left=2))
-    emit(sinks, climbing("a", 300, calls_left=20))
-    emit(sinks, climbing("b", 500, calls_left=50))
-    emit(sinks, climbing("held by a watermark", 4000, unbounded=False))
+def test_gauges_show_the_worst_live_conversation(telemetry):
+    def live(slope, calls_left):
+        return Live(0, 0, False, "gpt-4o", "openai", None, "linear", slope, calls_left, 1 / calls_left)
+
+    conversations = [live(300, 20), live(500, 50), live(None, 100)]
+    outputs = Outputs(live=lambda: conversations)
+    outputs.configure(Settings(), None, telemetry.meter_provider)
     assert totals(telemetry, "live.steepest_slope") == 500
     assert totals(telemetry, "live.fewest_calls_left") == 20
     assert totals(telemetry, "live.fullest_window") == 0.05
     assert totals(telemetry, "live.conversations", "histwatch.growth.shape")["linear"] == 3
-
-
-def test_an_idle_conversation_stops_holding_an_alert_up(sinks, telemetry, monkeypatch):
-    emit(sinks, climbing("a", 900))
-    assert set(telemetry.metrics()) >= LIVE_GAUGES
-    later = time.monotonic() + metrics.LIVE_SECONDS + 1
-    monkeypatch.setattr(time, "monotonic", lambda: later)
+    conversations.clear()
     assert not LIVE_GAUGES & set(telemetry.metrics())
     assert totals(telemetry, "live.conversations") == 0
+    outputs.close()
 
 
 def test_side_calls_count_their_tokens_and_nothing_else(sinks, telemetry):
@@ -107,13 +105,12 @@ def test_histograms_have_our_buckets(sinks, telemetry):
     assert {name: list(points[name][0].explicit_bounds) for name in metrics.BUCKETS} == metrics.BUCKETS
 
 
-def test_labels_and_live_conversations_are_bounded(outputs, telemetry):
-    sinks = outputs.configure(Settings(max_conversations=10), None, telemetry.meter_provider)
+def test_labels_are_bounded(outputs, telemetry):
+    sinks = outputs.configure(Settings(), None, telemetry.meter_provider)
     for number in range(100):
         emit(sinks, replace(BARE, model=f"tuned-{number}", conversation_id=str(number)))
     by_model = totals(telemetry, "tokens.sent", "gen_ai.request.model")
     assert (len(by_model), by_model["other"]) == (21, 80 * 30)
-    assert totals(telemetry, "live.conversations") == 10
 
 
 def test_no_call_is_lost_between_threads_and_collections(sinks, telemetry):

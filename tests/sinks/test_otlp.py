@@ -27,7 +27,7 @@ def test_an_endpoint_gets_spans_and_metrics_and_the_global_providers_stay_unset(
     [(_, span)] = receiver.spans
     assert values(span.attributes)["histwatch.tokens.part.history"] == 2000
     received = {metric.name: metric for _, metric in receiver.metrics}
-    assert received["histwatch.live.steepest_slope"].gauge.data_points[0].as_double == 410.5
+    assert received["histwatch.growth.slope"].histogram.data_points[0].sum == 410.5
     for name, bounds in BUCKETS.items():
         assert list(received[name].histogram.data_points[0].explicit_bounds) == bounds
     assert (trace.get_tracer_provider(), metrics.get_meter_provider()) == before

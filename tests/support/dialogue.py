@@ -70,11 +70,13 @@ TOOLS = [{"type": "function", "function": {"name": "look_up", "parameters": {"ty
 class Worker:
     """One process's analysis."""
 
-    def __init__(self, limit=None, **settings):
+    def __init__(self, limit=None, reads_a_log=False, **settings):
         assert vocabulary.wait(30)
         self.marks = Marks()
         limits = {MODEL: limit} if limit else {}
-        self.analyzer = Analyzer(Settings().updated(context_limits=limits, **settings), self.marks)
+        self.analyzer = Analyzer(
+            Settings().updated(context_limits=limits, **settings), self.marks, reads_a_log
+        )
 
     def send(self, messages, answer=None, *, id=None, side=None, usage=billed, reply=None, at=0, **body):
         request = chat.FORMAT.parse_request({"model": MODEL, "messages": messages, **body})

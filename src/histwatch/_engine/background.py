@@ -14,6 +14,8 @@ _CALL_BYTES = 2_000  # about what a call takes beside its messages and tools
 
 # Calls that are analysed one after another find the processor's caches warm, which lowers their cost.
 BATCH_SECONDS = 0.4
+SHARED_BATCH_SECONDS = 0.05  # another worker may get the next call of a conversation soon
+MOST_AT_ONCE = 32  # calls that go through each stage together, and share a visit to the store
 _BATCH_BYTES = MAX_QUEUED_BYTES // 8  # with this much in the queue, a batch begins at once
 _IDLE_SECONDS = 5  # the worker ends after this long with no call, and the next call starts another
 _YIELD_SECONDS = 0.002  # the worker lets other threads and greenlets run this often
@@ -22,12 +24,14 @@ _RECORDING = _guard.Guard("recording a call in the background")
 
 
 class Background:
-    def __init__(self, record: Callable[[FinishedCall], None]) -> None:
+    def __init__(self, record: Callable[[list[FinishedCall]], None]) -> None:
+        self.batch_seconds = BATCH_SECONDS
+        self.most_at_once = MOST_AT_ONCE
         self._record = record
         self._queue: deque[tuple[EndedCall, int]] = deque()  # each with its size
         self._queued_bytes = 0
         self._batch_began = 0.0  # when the oldest waiting call was added, by time.monotonic()
-        self._recording = threading.RLock()  # held while one call is taken and recorded
+        self._recording = threading.RLock()  # held while calls are taken and recorded
         self._has_worker = False
 
     def add(self, call: EndedCall) -> None:
@@ -104,7 +108,7 @@ class Background:
 
     def _seconds_until_due(self) -> float:
         waited = time.monotonic() - self._batch_began if self._queue else 0
-        return max(BATCH_SECONDS - waited, 0)
+        return max(self.batch_seconds - waited, 0)
 
     def _record_batch(self) -> None:
         yielded = time.monotonic()
@@ -120,10 +124,15 @@ class Background:
         if not self._queue:
             self._queued_bytes = 0  # threads add to it with no lock, so it may be a little off by now
             return False
-        call, size = self._queue.popleft()
-        self._queued_bytes -= size
-        with _RECORDING:
-            self._record(call.parsed())
+        calls: list[FinishedCall] = []
+        while self._queue and len(calls) < self.most_at_once:
+            call, size = self._queue.popleft()
+            self._queued_bytes -= size
+            with _RECORDING:
+                calls.append(call.parsed())
+        if calls:
+            with _RECORDING:
+                self._record(calls)
         return True
 
 

@@ -9,16 +9,17 @@ import functools
 import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import TracerProvider
 
-from histwatch._engine import job_limit
-from histwatch._engine.background import Background
+from histwatch import _redis
+from histwatch._engine import family, job_limit
+from histwatch._engine.background import SHARED_BATCH_SECONDS, Background
 from histwatch._engine.finished_call import EndedCall, FinishedCall
+from histwatch._engine.sharing import Sharing
 from histwatch._guard import Guard, lost_calls
 from histwatch._model import Api
 from histwatch._process import process, start_thread
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from histwatch._record import CallRecord
     from histwatch._sinks.outputs import Outputs
     from histwatch._sinks.prompts import PromptsSink
+    from histwatch._state.live import Live
 
 __all__ = ["FinishedCall", "Listener", "Runtime", "active", "current", "isolated"]
 
@@ -43,6 +45,7 @@ _LONGEST_WAIT_SECONDS = 24 * 3600  # a lock refuses an infinite timeout
 _APP_START_SECONDS = 2  # by then, most apps have finished their own imports
 
 _LOADING = Guard("loading the analysis")
+_SHARING = Guard("opening the store")
 _PREPARING = Guard("preparing the outputs")
 _ANALYSING = Guard("analysing a call")
 _EMITTING = Guard("emitting a call")
@@ -51,7 +54,7 @@ _EMITTING = Guard("emitting a call")
 class Runtime:
     """It exists before `start`, because an app can mark text and add a listener first."""
 
-    def __init__(self) -> None:
+    def __init__(self, may_share: bool = True) -> None:
         self.running = False
         self.settings = Settings()
         self._marks: list[Marks] = []  # none until they are needed
@@ -65,6 +68,8 @@ class Runtime:
         self._may_be_sole_exporter = False
         self._outputs: Outputs | None = None
         self._is_loaded = False  # for the present settings
+        self._may_share = may_share
+        self._uses_redis = False
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -72,9 +77,10 @@ class Runtime:
         self._lock = threading.RLock()
         self._loading = threading.RLock()
         self._analysing = False
-        self._waiting: deque[FinishedCall] = deque()
+        self._waiting: list[FinishedCall] = []
         self._background = Background(self._record_now)
         self._analyzer: Analyzer | None = None
+        self._sharing = Sharing(self._may_share)
         self._has_begun = False  # a call has, under the present settings
         self._is_prepared = False
         self._is_exiting = False
@@ -116,14 +122,15 @@ class Runtime:
         has_files = bool(settings.record or settings.prompts)
         with self._loading:
             self.settings = settings
+            self._uses_redis = self._may_share and _redis.is_address(settings.store)
             self._given = self._given.updated(tracer_provider, meter_provider)
             self._may_be_sole_exporter = Urls.of(settings.endpoint).exist and not has_files
             self._is_loaded = self._is_prepared = self._has_begun = False
             self.running = True
         is_needed_here = has_files or settings.auto_trim or not self._records_in_background()
-        if (
-            is_needed_here or self._analyzer or _threads_are_greenlets()
-        ):  # a greenlet's imports stall them all
+        process.at_exit(family.remove_own_folder)
+        # A greenlet's imports stall them all. A worker that loads late analyses calls out of order.
+        if is_needed_here or self._analyzer or _threads_are_greenlets() or self._sharing.applies(settings):
             self._load()
             return
         if settings.tokenizer == "auto":
@@ -155,7 +162,12 @@ class Runtime:
             analyzer = self.analyzer
             with self._lock:
                 analyzer.configure(settings)
-            self._outputs = self._outputs or Outputs(has_listeners=lambda: bool(self.listeners))
+            family.remove_stale_folders()
+            if self._sharing.applies(settings):
+                self._sharing.preload(settings)
+            self._outputs = self._outputs or Outputs(
+                lambda: bool(self.listeners), live=lambda: _current.live()
+            )
             sinks = self._outputs.configure(settings, self._given.tracer, self._given.meter)
             if settings.prompts:
                 from histwatch._prompt.listing import Lister
@@ -173,13 +185,26 @@ class Runtime:
             from histwatch._tokens.counter import counter_for
 
             counter_for(model, api, self.settings.tokenizer)  # starts to load its vocabulary
+            with _SHARING:
+                self._choose_store()
             if self._outputs:
                 self._outputs.prepare()
             self._is_prepared = True
 
+    def _choose_store(self) -> None:
+        if not self._sharing.has_changed(self.settings):
+            return
+        analyzer = self.analyzer
+        self._sharing.leave()
+        may_wait = self._records_in_background() and not _threads_are_greenlets()
+        store = self._sharing.open(self.settings, self._given.or_global().service_name(), may_wait)
+        with self._lock:
+            analyzer.use_store(store)
+
     def stop(self) -> None:
         """Flush what histwatch exports itself, and forget the settings, conversations and marks."""
         self._record_the_last_calls()
+        self._sharing.leave()
         with self._loading, self._lock:
             self.running = False
             self.settings = Settings()
@@ -187,6 +212,7 @@ class Runtime:
             self._prompts = None
             self._marks = []
             self._analyzer = None
+            self._sharing = Sharing(self._may_share)
             self._given = Providers()
             self._calls_at_last_send = self._calls
             outputs, self._outputs = self._outputs, None
@@ -234,12 +260,15 @@ class Runtime:
         else:
             self.finish_ended_calls()
         calls = self._calls
-        if calls == self._calls_at_last_send:
+        server_stops = is_last and not is_job
+        if calls == self._calls_at_last_send and not server_stops:
             return
         if is_last:
             self._record_the_last_calls()
         else:
             self._background.drain(FLUSH_SECONDS)
+        if server_stops:
+            self._sharing.leave(was_told_to_stop=True)
         if self._outputs:
             self._send_last(self._outputs.flush, is_job)
         self._calls_at_last_send = calls
@@ -248,6 +277,7 @@ class Runtime:
         self._is_exiting = True
         self.finish_open_calls()
         self._record_the_last_calls()
+        self._sharing.leave()
         is_job = job_limit.is_a_child_of_multiprocessing()
         if self._outputs and (self._calls != self._calls_at_last_send or not is_job):
             self._send_last(self._outputs.flush_own_exporters, is_job)  # the app's providers flush themselves
@@ -274,6 +304,10 @@ class Runtime:
         if self._has_begun:
             return
         self._has_begun = True
+        if self._sharing.applies(self.settings):
+            self._background.batch_seconds = SHARED_BATCH_SECONDS
+        if _threads_are_greenlets():  # there the analysis holds up the app's other work
+            self._background.most_at_once = 1
         process.at_exit(_at_exit)
         prepare = functools.partial(self._prepare, model, api)
         if not (self._records_in_background() and start_thread(prepare)):
@@ -287,59 +321,54 @@ class Runtime:
             return
         if self._background.is_busy:  # the app has just set a provider, and earlier calls must come first
             self._background.drain(FLUSH_SECONDS)
-        self._record_now(call.parsed())
+        self._record_now([call.parsed()])
         if self._has_flushed_at_exit and self._outputs:  # a later exit hook of the app's has called a model
             self._send_last(self._outputs.flush_own_exporters, is_job=False)
 
     def _records_in_background(self) -> bool:
         if self._is_exiting or self.listeners:
             return False
+        if self._uses_redis:
+            return True  # the app never waits for it
         if self.settings.background is not None:
             return self.settings.background
         # Where our exporter is the sole output, nothing in the process reads the results.
         return self._may_be_sole_exporter and not self._given.or_global().exist
 
-    def _record_now(self, call: FinishedCall) -> None:
+    def _record_now(self, calls: list[FinishedCall]) -> None:
         if not (self._is_prepared or self._analysing):  # `_loading` is never taken under `_lock`
-            self._prepare(call.request.model, call.request.api)
+            self._prepare(calls[0].request.model, calls[0].request.api)
         if _is_on_event_loop():
             with time_limit.counting_for(_COUNTING_SECONDS):
-                analysed = self._analyse(call)
+                analysed = self._analyse(calls)
         else:
-            analysed = self._analyse(call)
-        for record, its_call in analysed:
-            self._emit(record, its_call)
+            analysed = self._analyse(calls)
+        for record, call in analysed:
+            self._emit(record, call)
 
-    def _analyse(self, call: FinishedCall) -> list[tuple["CallRecord", FinishedCall]]:
+    def _analyse(self, calls: list[FinishedCall]) -> list[tuple["CallRecord", FinishedCall]]:
         results: list[tuple[CallRecord, FinishedCall]] = []
         analyzer = self.analyzer
         with self._lock:
-            self._waiting.append(call)
+            self._waiting += calls
             if self._analysing:
                 # The garbage collector ended a stream while this thread was in the loop below.
                 # That loop takes the stream's call next.
                 return results
             while self._waiting:
-                call = self._waiting.popleft()
                 try:
                     self._analysing = True
+                    calls, self._waiting = self._waiting, []
                     with _ANALYSING:
-                        record = analyzer.analyse(
-                            call.request, call.reply, call.scope, call.started_ns, call.duration_ns
-                        )
-                        self._add_what_the_caller_knows(record, call)
-                        results.append((record, call))
+                        results += analyzer.analyse_all(calls, _ANALYSING)
                 finally:
                     self._analysing = False
         return results
 
-    def _add_what_the_caller_knows(self, record: "CallRecord", call: FinishedCall) -> None:
-        scope = call.scope
-        agent = {"agent": scope.agent} if scope.agent else {}
-        record.labels = {**self.settings.labels, **agent, **(scope.labels or {})} or None
-        record.site = scope.site
-        if call.first_token_ns is not None:
-            record.first_token_ms = call.first_token_ns / 1e6
+    def live(self) -> "list[Live]":
+        """The conversations that this process reports in the live gauges."""
+        analyzer = self._analyzer
+        return analyzer.store.live(time.time_ns()) if analyzer else []
 
     def _emit(self, record: "CallRecord", call: FinishedCall) -> None:
         for sink in self.sinks:
@@ -352,7 +381,7 @@ class Runtime:
     def _stand_in(self) -> "Runtime":
         """Another runtime that reports to the same places. Stopping it closes nothing of this one's."""
         self._load()
-        other = Runtime()
+        other = Runtime(may_share=False)
         other.running = self.running
         other.settings = self.settings
         other._marks = [self.marks]
@@ -412,6 +441,8 @@ def _at_exit() -> None:
 def _before_fork() -> None:
     """A child cannot finish an import that another thread has begun, and each would load it all again."""
     _current.load_quietly()
+    if _current.running and _current.settings.store != "memory":
+        Sharing.preload(_current.settings)
 
 
 def _after_fork() -> None:

@@ -1,7 +1,7 @@
 """Take a conversation one call further. Live calls, logs and reports all come through here.
 
 The step does no I/O and reads no clock. It leaves the conversation that it is given as it was, and writes
-what it learns about the app into the profiles and the model.
+what it learns about the app into the profiles.
 """
 
 from typing import Any
@@ -46,7 +46,7 @@ def step(
     caller = profiles.use(seen.caller, seen.instructions)
     call = compare(conversation, profiles, caller, seen, others)
 
-    calibration = calibrate(model, call)
+    calibration = calibrate(profiles, call)
     if not call.is_side and (template := profiles.templates.get(seen.caller)):
         samples = profiles.samples.of(seen.caller)
         lifetimes.infer(call, template, samples, conversation.side.replies)

@@ -1,6 +1,6 @@
 """Find the conversation that a request continues, when nobody gives its id."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Protocol
 
@@ -31,6 +31,9 @@ class Conversations(Protocol):
     def linked(self, link: int) -> Sequence[Conversation]:
         """The conversations that have a link, oldest first."""
 
+    def expect(self, links: Iterable[int]) -> None:
+        """These links are about to be asked for. A store on another machine reads them all at once."""
+
 
 def ending_of(snapshot: Snapshot) -> int:
     return value_hash(snapshot.last_keys(_ENDING_KEYS))
@@ -56,6 +59,18 @@ def all_links(conversation: Conversation) -> set[int]:
 def _reply_link(reply_key: int, system_digest: int) -> int:
     """With the system prompt, this tells apart many users who all got the same fixed reply."""
     return reply_key ^ system_digest
+
+
+def likely_links(prompt: Prompt) -> list[int]:
+    """Those that `find` asks for if the call is a usual one."""
+    if previous := prompt.request.previous_response_id:
+        return [text_hash(previous)]
+    newest = _RecentDialogue(prompt).read(_ENDING_KEYS)
+    position = prompt.last_reply_position()
+    if position is None:
+        return [_ending(newest, 0), *quoting.phrases_of(prompt).all]
+    reply_key = prompt.at(position).key
+    return [_reply_link(reply_key, prompt.system_digest), reply_key, _ending(newest, 0)]
 
 
 def find(store: Conversations, profiles: Profiles, prompt: Prompt) -> Conversation | None:
@@ -104,7 +119,9 @@ def _by_dialogue(store: Conversations, profiles: Profiles, prompt: Prompt) -> Co
         recent = dialogue.read(age + 1 + _ENDING_KEYS)
         if age >= len(recent):
             break
-        for link in _links_at(recent, age):
+        links = _links_at(recent, age)
+        store.expect(links)
+        for link in links:
             for candidate in store.linked(link):
                 if candidate.key in tried:
                     continue
@@ -168,6 +185,7 @@ def _ending(newest_first: Sequence[ParsedMessage], age: int) -> int:
 def _by_quotes(store: Conversations, profiles: Profiles, prompt: Prompt) -> Conversation | None:
     """The conversation of whose words the prompt holds the most. In a tie it is none."""
     phrases = quoting.phrases_of(prompt)
+    store.expect(phrases.all)
     candidates = {found.key: found for phrase in phrases.all for found in store.linked(phrase)}
     strengths = {key: quoting.strength(found, profiles, prompt, phrases) for key, found in candidates.items()}
     most = max(strengths.values(), default=0)

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 from histwatch._follow.compare import ComparedCall
 from histwatch._follow.turns import Position, added_messages
 from histwatch._measure.compactions import cut_of_held_history, cut_of_resent_history
-from histwatch._measure.models import Calibration
 from histwatch._measure.trend import Increment, Move, advance, lasting_growth
 from histwatch._prompt.message import DIALOGUE, REPLY, USER
 from histwatch._record import Parts
+from histwatch._state.calibration import Calibration
 from histwatch._state.conversation import LastCall
 from histwatch._state.curve import Cut, Size, Trend
 from histwatch._state.snapshot import Messages, MessageSnapshot, count_runs

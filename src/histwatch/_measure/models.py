@@ -1,67 +1,10 @@
-"""What is known of each model: its real name, its limit, and how its counts relate to ours."""
+"""What is known of each model: its real name and its limit."""
 
 from collections.abc import Mapping
-
-from msgspec import field
 
 from histwatch._model import Limit, Reply, Request, Server
 from histwatch._tokens import limits
 from histwatch._values import Value, keep
-
-# What we believe before any evidence: a ratio of 1, and no extra tokens for a tool block.
-_PRIOR_TOKENS = 60.0**2  # it weighs as much as one step of 60 tokens
-_PRIOR_BLOCKS = 4.0
-
-_DECAY = 0.995  # of earlier evidence, at each new step
-
-# Outside these bounds something else happened: a tool ran on the server, or the prompt was cut.
-_MIN_RATIO = 0.4
-_MAX_RATIO = 3.0
-_MAX_BLOCK_TOKENS = 50
-
-
-class Calibration(Value):
-    """A least-squares fit of `reported growth = ratio * counted growth + per_block * new tool blocks`.
-
-    It fits growth and not totals, so that what a model adds to every call is not taken for history.
-    """
-
-    ratio: float = 1.0
-    per_block: float = 0.0
-
-    # Sums of products over the steps so far.
-    _counted_counted: float = 0.0
-    _counted_blocks: float = 0.0
-    _blocks_blocks: float = 0.0
-    _counted_reported: float = 0.0
-    _blocks_reported: float = 0.0
-
-    def scaled(self, tokens: int, tool_blocks: int = 0) -> int:
-        return round(max(self.ratio * tokens + self.per_block * tool_blocks, 0.0))
-
-    def learn(self, counted: int, blocks: int, reported: int) -> None:
-        """Take in the growth of one call."""
-        most = _MAX_RATIO * counted + _MAX_BLOCK_TOKENS * blocks
-        if counted <= 0 or not _MIN_RATIO * counted <= reported <= most:
-            return
-        self._counted_counted = _DECAY * self._counted_counted + counted * counted
-        self._counted_blocks = _DECAY * self._counted_blocks + counted * blocks
-        self._blocks_blocks = _DECAY * self._blocks_blocks + blocks * blocks
-        self._counted_reported = _DECAY * self._counted_reported + counted * reported
-        self._blocks_reported = _DECAY * self._blocks_reported + blocks * reported
-        self._solve()
-
-    def _solve(self) -> None:
-        """Cramer's rule, for the fit's two equations."""
-        counted = self._counted_counted + _PRIOR_TOKENS
-        blocks = self._blocks_blocks + _PRIOR_BLOCKS
-        reported = self._counted_reported + _PRIOR_TOKENS
-        mixed = self._counted_blocks
-        determinant = counted * blocks - mixed * mixed
-        ratio = (reported * blocks - mixed * self._blocks_reported) / determinant
-        self.ratio = min(max(ratio, _MIN_RATIO), _MAX_RATIO)
-        self.per_block = (counted * self._blocks_reported - mixed * reported) / determinant
-
 
 _MAX_MODELS = 1_000
 
@@ -73,10 +16,6 @@ class Model(Value):
     limit: Limit | None = None
     limit_is_declared: bool = False  # by the user
     refused_at: int | None = None  # the limit that a refusal named
-
-    # One for counts made with a vocabulary, and one for estimates made with none.
-    counted_calibration: Calibration = field(default_factory=Calibration)
-    estimated_calibration: Calibration = field(default_factory=Calibration)
 
     limit_is_disproved: bool = False  # it is from our table, and the provider has served a larger prompt
 
@@ -101,14 +40,17 @@ class Models:
             return known[0].limit
         return self._new_model(name, server).limit
 
-    def learn(self, request: Request, reply: Reply) -> Model:
-        """The model that a request named, brought up to date with the reply."""
+    def of(self, request: Request) -> Model:
         key = (request.model, request.server)
         model = self.served.get(key)
         if model is None:
             model = self._new_model(request.model, request.server)
             keep(self.served, key, model, _MAX_MODELS)
+        return model
 
+    def learn(self, request: Request, reply: Reply) -> Model:
+        """The model that a request named, brought up to date with the reply."""
+        model = self.of(request)
         name = reply.model or model.name
         refused_at = _refused_at(model, reply)
         if name != model.name or refused_at != model.refused_at:

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from histwatch._follow.compare import ComparedCall
-from histwatch._measure.models import Calibration
 from histwatch._record import Basis, Parts
+from histwatch._state.calibration import Calibration
 
 _MAX_TOOL_PREAMBLE = 700  # the most that a provider is known to add when there are tools (Claude adds 640)
 

@@ -4,28 +4,34 @@ from msgspec.structs import replace
 
 from histwatch._follow.compare import ComparedCall
 from histwatch._measure.blocks import tool_use
-from histwatch._measure.models import Calibration, Model
 from histwatch._measure.parts import calibrated, counted_parts, reconciled, reconciled_in_history
 from histwatch._measure.usage import Meaning, meaning_of_usage
 from histwatch._prompt.message import DIALOGUE, REPLY
 from histwatch._record import Parts, TokenSource
+from histwatch._state.calibration import Calibration
 from histwatch._state.curve import Size
+from histwatch._state.profile import Profiles
 from histwatch._state.snapshot import Messages, count_runs
+from histwatch._values import keep
 
 # How far a reported total can be above our count when the provider holds no history yet.
 _MAX_ERROR_SHARE = 1.2
 _MAX_ERROR_TOKENS = 20
 
 _RECENT_MESSAGES = 32
+_MAX_CALIBRATIONS = 1_000
 _EXACT = Calibration()
 
 
-def calibrate(model: Model, call: ComparedCall) -> Calibration:
+def calibrate(profiles: Profiles, call: ComparedCall) -> Calibration:
     """The model's calibration, after it has learnt what it can from this call."""
     counter = call.prompt.counter
     if counter.exact:
         return _EXACT
-    calibration = model.counted_calibration if counter.has_vocabulary else model.estimated_calibration
+    request = call.prompt.request
+    key = f"{request.model} {request.server} {counter.has_vocabulary}"
+    calibration = profiles.calibrations.get(key) or Calibration()
+    keep(profiles.calibrations, key, calibration, _MAX_CALIBRATIONS)
 
     before = call.before
     reported = call.reply.input_tokens

@@ -30,6 +30,12 @@ class Providers:
         """None keeps the earlier one."""
         return Providers(tracer or self.tracer, meter or self.meter)
 
+    def service_name(self) -> str:
+        from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector
+
+        resource = getattr(self.tracer, "resource", None) or OTELResourceDetector().detect()
+        return str(resource.attributes.get(SERVICE_NAME, ""))
+
     def or_global(self) -> "Providers":
         """The app can set the global ones at any time."""
         if self.tracer and self.meter:

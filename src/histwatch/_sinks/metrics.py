@@ -2,7 +2,6 @@
 
 import contextlib
 import threading
-import time
 import weakref
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
@@ -14,9 +13,7 @@ from opentelemetry.context import Context, attach, detach
 from opentelemetry.metrics import CallbackOptions, Histogram, Meter, MeterProvider, Observation
 
 from histwatch import _guard
-from histwatch._cache import Cache
 from histwatch._findings import KINDS
-from histwatch._hashing import text_hash
 from histwatch._model import Reply, Request
 from histwatch._process import process
 from histwatch._record import PART_NAMES, CallKind, CallRecord, Shape
@@ -32,12 +29,11 @@ from histwatch._sinks.attributes import (
     WINDOW_USED,
 )
 from histwatch._sinks.spending import FINDING_CODE, PART, Spending
+from histwatch._state.live import Live
 
 _Value = TypeVar("_Value")
 
 SLOPE = "histwatch.growth.slope"
-
-LIVE_SECONDS = 300  # no signal says that a conversation has ended, so it ends after this long with no call
 
 # These limit the number of series. What comes after them has the value OTHER.
 MAX_MODELS = 20
@@ -69,17 +65,13 @@ class _Model:
 
 
 class _Call(Struct, gc=False):
-    """What the histograms and gauges need of one call."""
+    """What the histograms need of one call."""
 
-    conversation: int  # the hash of its id, since the id may be long
-    ended: float  # by time.monotonic()
     model: _Model
     kind: CallKind
     input_tokens: int
     shape: Shape
     slope: float | None
-    unbounded: bool
-    calls_left: int | None
     window_used: float | None
 
 
@@ -89,7 +81,8 @@ class MetricSink:
     def __init__(self, provider: MeterProvider) -> None:
         self.label_keys: tuple[str, ...] = ()  # the app's labels that the metrics carry
         self._provider = provider  # so that no other provider gets its id while this sink lives
-        self._capacity = 0  # the most live conversations to keep; 0 while closed
+        self.live: Callable[[], list[Live]] = list
+        self.users: set[int] = set()  # with none, the sink is closed
         self._start_from_zero()
         meter = provider.get_meter(SCOPE)
         self._input = _histogram(meter, INPUT_TOKENS, "{token}", "Input tokens of a call")
@@ -121,19 +114,19 @@ class MetricSink:
                 "histwatch.live.steepest_slope",
                 "{token}",
                 "Steepest growth per call among live, unbounded conversations",
-                lambda: self._extreme(max, lambda call: call.slope if call.unbounded else None),
+                lambda: self._extreme(max, lambda live: live.unbounded_slope),
             ),
             (
                 "histwatch.live.fewest_calls_left",
                 "{call}",
                 "Fewest calls left among live conversations",
-                lambda: self._extreme(min, lambda call: call.calls_left),
+                lambda: self._extreme(min, lambda live: live.calls_left),
             ),
             (
                 "histwatch.live.fullest_window",
                 "{window}",
                 "Largest share of the window among live conversations",
-                lambda: self._extreme(max, lambda call: call.window_used),
+                lambda: self._extreme(max, lambda live: live.window_used),
             ),
         ):
             meter.create_observable_gauge(name, [self._while_open(observe)], unit, description)
@@ -143,52 +136,38 @@ class MetricSink:
         self._models: dict[tuple[object, ...], _Model] = {}
         self._model_names: set[tuple[str, str]] = set()
         self._label_values: defaultdict[str, set[str]] = defaultdict(set)
-        self._live: Cache[int, _Call] = Cache(self._capacity)  # each conversation's latest main call
+        self._live: list[tuple[_Model, Live]] = []  # at the last collection
         # These two drive alerts, so they have no model label and exist before their first increment.
         self._findings = Counter(dict.fromkeys(KINDS, 0))
         self._overflows = 0
         self._spending = Spending()
         self._queued: deque[_Call] = deque()
 
-    def open(self, capacity: int) -> None:
-        if capacity == self._capacity:
-            return
+    def release(self, user: int) -> None:
+        """The sink closes when its last user has gone."""
         self._record_queued()
-        resized: Cache[int, _Call] = Cache(capacity)
-        for call in sorted(self._live_calls(), key=lambda call: call.ended):
-            resized.put(call.conversation, call)
-        self._live = resized
-        self._capacity = capacity
-
-    def close(self) -> None:
-        self._record_queued()
-        self._capacity = 0
-        self._live.clear()
+        self.users.discard(user)
 
     def emit(self, record: CallRecord, request: Request, reply: Reply, parent: Context) -> None:
-        if not self._capacity:
+        if not self.users:
             return
         with self._lock:
             model = self._model_of(record)
             self._add_to_totals(record, model)
         self._queued.append(
             _Call(
-                conversation=text_hash(record.conversation_id),
-                ended=time.monotonic(),
                 model=model,
                 kind=record.kind,
                 input_tokens=record.prompt_size,
                 shape=record.growth.shape,
                 slope=record.growth.per_call,
-                unbounded=record.growth.unbounded,
-                calls_left=record.forecast.calls_left if record.forecast else None,
                 window_used=record.window_used,
             )
         )
         if len(self._queued) >= _MAX_QUEUED:
             self._record_queued()
 
-    def _model_of(self, record: CallRecord) -> _Model:
+    def _model_of(self, record: CallRecord | Live) -> _Model:
         if not self.label_keys and (known := self._models.get((record.model, record.provider))):
             return known
         name = _capped((record.model, record.provider), self._model_names, MAX_MODELS) or (OTHER, OTHER)
@@ -203,7 +182,7 @@ class MetricSink:
             self._models[key] = _Model({REQUEST_MODEL: encodable(model), PROVIDER: provider, **named})
         return self._models[key]
 
-    def _app_labels(self, record: CallRecord) -> dict[str, str]:
+    def _app_labels(self, record: CallRecord | Live) -> dict[str, str]:
         """Every series of a metric has the same keys. Prometheus reads an empty value as no label."""
         labels = {}
         for key in self.label_keys:
@@ -226,17 +205,12 @@ class MetricSink:
                 self._findings[finding.code] += 1
 
     def _record_queued(self) -> None:
-        latest: dict[int, _Call] = {}
         token = attach(Context())  # or the span that happens to be current would become their exemplar
         try:
             for call in self._take_queued():
                 self._add_to_histograms(call)
-                if call.kind == "main":
-                    latest[call.conversation] = call
         finally:
             detach(token)
-        for call in latest.values():
-            self._keep_live(call)
 
     def _take_queued(self) -> Iterator[_Call]:
         with contextlib.suppress(IndexError):  # another thread may be emptying the queue too
@@ -252,12 +226,6 @@ class MetricSink:
         if call.window_used is not None:
             self._used.record(call.window_used, call.model.labels)
 
-    def _keep_live(self, call: _Call) -> None:
-        with self._lock:
-            kept = self._live.get(call.conversation)
-            if kept is None or kept.ended <= call.ended:  # another thread may have stored a later call
-                self._live.put(call.conversation, call)
-
     # What follows runs on the collecting thread. It reads copies, so that calls need not wait for it.
 
     def _while_open(
@@ -265,7 +233,7 @@ class MetricSink:
     ) -> Callable[[CallbackOptions], list[Observation]]:
         def callback(_: CallbackOptions) -> list[Observation]:
             with _guard.Guard("collecting metrics"):
-                if self._capacity:
+                if self.users:
                     self._record_queued()  # the SDK runs these callbacks before it reads the histograms
                     return list(observe())
             return []
@@ -298,23 +266,23 @@ class MetricSink:
     def _errors(self) -> Iterator[Observation]:
         yield Observation(_guard.failures.total())
 
-    def _live_calls(self) -> list[_Call]:
-        cutoff = time.monotonic() - LIVE_SECONDS
-        return [call for _, call in self._live.items() if call.ended > cutoff]
-
     def _live_by_shape(self) -> Iterator[Observation]:
-        counts = Counter((call.model, call.shape) for call in self._live_calls())
+        """The SDK asks for this gauge first, and the other gauges use what it has found."""
+        live = self.live()
+        with self._lock:
+            self._live = [(self._model_of(each), each) for each in live]
+        counts = Counter((model, each.shape) for model, each in self._live)
         for model in list(self._models.values()):
             for shape, labels in model.by_shape.items():
                 yield Observation(counts[model, shape], labels)
 
     def _extreme(
-        self, pick: Callable[[list[float]], float], value_of: Callable[[_Call], float | None]
+        self, pick: Callable[[list[float]], float], value_of: Callable[[Live], float | None]
     ) -> Iterator[Observation]:
         values: dict[_Model, list[float]] = {}
-        for call in self._live_calls():
-            if (value := value_of(call)) is not None:
-                values.setdefault(call.model, []).append(value)
+        for model, live in self._live:
+            if (value := value_of(live)) is not None:
+                values.setdefault(model, []).append(value)
         for model, candidates in values.items():
             yield Observation(round(pick(candidates), 4), model.labels)
 

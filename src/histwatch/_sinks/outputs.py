@@ -25,6 +25,7 @@ from histwatch._sinks.log import LogSink
 from histwatch._sinks.metrics import MetricSink, sink_for
 from histwatch._sinks.recording import RecordingSink
 from histwatch._sinks.spans import SpanSink
+from histwatch._state.live import Live
 
 if TYPE_CHECKING:
     from histwatch._sinks.otlp import PrivateProviders
@@ -35,9 +36,15 @@ _STARTING = Guard("starting the OTLP exporter")
 
 
 class Outputs:
-    """`has_listeners` tells whether code in this process reads the records, so that no exporter is needed."""
+    """`has_listeners` tells whether code in this process reads the records, so that no exporter is needed.
 
-    def __init__(self, has_listeners: Callable[[], bool] = lambda: False) -> None:
+    `live` gives the conversations for the live gauges.
+    """
+
+    def __init__(
+        self, has_listeners: Callable[[], bool] = lambda: False, live: Callable[[], list[Live]] = list
+    ) -> None:
+        self._live = live
         self._has_listeners = has_listeners
         self._given = Providers()
         self._telemetry: _Telemetry | None = None
@@ -53,7 +60,7 @@ class Outputs:
             self._telemetry.close()
             self._telemetry = None
         if self._telemetry is None:
-            self._telemetry = _Telemetry(urls, self._has_listeners)
+            self._telemetry = _Telemetry(urls, self._has_listeners, self._live)
         self._telemetry.configure(settings, self._given)
         recording = [RecordingSink(settings.record)] if settings.record else []
         return (*recording, self._telemetry, self._log)
@@ -87,7 +94,8 @@ class Outputs:
 class _Telemetry:
     """Sends spans and metrics to the provider given, else the global one, else a private one."""
 
-    def __init__(self, urls: Urls, has_listeners: Callable[[], bool]) -> None:
+    def __init__(self, urls: Urls, has_listeners: Callable[[], bool], live: Callable[[], list[Live]]) -> None:
+        self._live = live
         self.urls = urls
         self._has_listeners = has_listeners
         self._closed = False
@@ -198,10 +206,11 @@ class _Telemetry:
     def _use_meter(self, provider: MeterProvider | None) -> None:
         sink = sink_for(provider) if provider else None
         if self._metrics and self._metrics is not sink:
-            _release(self._metrics, user=self)
+            self._metrics.release(id(self))
         if sink:
             sink.label_keys = self._settings.metric_labels
-            _acquire(sink, user=self, capacity=self._settings.max_conversations)
+            sink.live = self._live
+            sink.users.add(id(self))
         self._metrics = sink
 
     def close(self) -> None:
@@ -245,23 +254,6 @@ def _start_to_flush(provider: Any) -> Callable[[], bool]:
 
 # A meter provider has one MetricSink, which a test's runtime shares with that of its process.
 # For each sink, this holds the capacity that each user asked for, by the user's id.
-_users: weakref.WeakKeyDictionary[MetricSink, dict[int, int]] = weakref.WeakKeyDictionary()
-
-
-def _acquire(sink: MetricSink, user: _Telemetry, capacity: int) -> None:
-    capacities = _users.setdefault(sink, {})
-    capacities[id(user)] = capacity
-    sink.open(max(capacities.values()))
-
-
-def _release(sink: MetricSink, user: _Telemetry) -> None:
-    """The sink closes when its last user has gone."""
-    capacities = _users[sink]
-    capacities.pop(id(user), None)
-    if capacities:
-        sink.open(max(capacities.values()))
-    else:
-        sink.close()
 
 
 def describe(settings: Settings) -> str:

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from histwatch._record import Shape
 from histwatch._values import Value
 
@@ -21,7 +23,9 @@ class Live(Value):
     calls_left: int | None
     window_used: float | None
 
-    def may_have_gone_elsewhere(self, now_ns: int, misses_calls: bool) -> bool:
-        """Its next call is late, and other processes are known to serve calls. They may have cut it since."""
+    def as_known_at(self, now_ns: int, misses_calls: bool) -> "Live":
+        """A next call that is late may have gone to a process that we do not see, and cut the history."""
         is_late = now_ns - self.ended_ns > _PAUSES_WAITED * self.pause_ns
-        return is_late and (misses_calls or self.follows_a_gap)
+        if is_late and (misses_calls or self.follows_a_gap):
+            return replace(self, unbounded_slope=None, calls_left=None)
+        return self

@@ -3,6 +3,7 @@
 from msgspec import field
 
 from histwatch._prompt.claims import Kind, LeadIn
+from histwatch._state.calibration import Calibration
 from histwatch._values import NO_INTEGERS, Hashes, Value, keep
 
 _MAX_PROFILES = 1_024
@@ -100,6 +101,7 @@ class Profiles(Value):
     by_name: dict[str, Profile] = field(default_factory=dict)  # the least recently used is first
     templates: dict[str, Template] = field(default_factory=dict)  # by the name of the caller
     examples: dict[int, str] = field(default_factory=dict)  # who sends a reply that the app wrote, by its key
+    calibrations: dict[str, Calibration] = field(default_factory=dict)  # by model
     recent_inputs: dict[int, Asked] = field(default_factory=dict)  # by a phrase of the input
     # True for the shape of a user message that the app writes. False for a form of data that people answer.
     app_texts: dict[int, bool] = field(default_factory=dict)

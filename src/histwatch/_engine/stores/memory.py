@@ -2,12 +2,13 @@
 
 from array import array
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import islice
 
 from msgspec import Struct
 
 from histwatch._state.conversation import Conversation, Key
+from histwatch._state.live import LIVE_NS, Live
 from histwatch._state.profile import Profiles
 from histwatch._values import NO_INTEGERS, Hashes
 
@@ -25,6 +26,8 @@ class _Place(Struct, eq=False, gc=False):
 
 
 class MemoryStore:
+    is_shared = False
+
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.profiles = Profiles()
@@ -35,6 +38,34 @@ class MemoryStore:
 
     def __iter__(self) -> Iterator[Conversation]:
         return (place.conversation for place in self._places.values())
+
+    # A store that is shared reads and writes in these four.
+
+    def begin(self, keys: Iterable[Key], links: Iterable[int]) -> None:
+        """Some calls are about to be analysed. They will probably ask for these keys and links."""
+
+    def expect(self, links: Iterable[int]) -> None:
+        pass
+
+    def commit(self, is_last_try: bool) -> bool:
+        """False if the calls must be analysed again, because another process has saved first."""
+        return True
+
+    def leave(self) -> None:
+        pass
+
+    def live(self, now_ns: int) -> list[Live]:
+        """The newest main call of each conversation that has not ended. Any thread may ask."""
+        conversations = [place.conversation for place in list(self._places.values())]
+        return self._newest_live(((each.id, each.live) for each in conversations if each.live), now_ns)
+
+    def _newest_live(self, by_conversation: Iterable[tuple[Hashable, Live]], now_ns: int) -> list[Live]:
+        newest: dict[Hashable, Live] = {}  # a conversation can have several curves
+        for conversation, live in by_conversation:
+            other = newest.get(conversation)
+            if now_ns - live.ended_ns < LIVE_NS and (other is None or other.ended_ns <= live.ended_ns):
+                newest[conversation] = live
+        return [live.as_known_at(now_ns, self.profiles.misses_calls) for live in newest.values()]
 
     def named(self, id: str, curve: str | None = None) -> Conversation | None:
         place = self._places.get((id, curve))
@@ -67,9 +98,12 @@ class MemoryStore:
         while len(self._places) > self.capacity or (
             self._snapshot_bytes > _MAX_SNAPSHOT_BYTES and len(self._places) > 1
         ):
-            _, oldest = self._places.popitem(last=False)
-            self._snapshot_bytes -= oldest.snapshot_bytes
-            self._set_links(oldest, set())
+            self.remove(next(iter(self._places)))
+
+    def remove(self, key: Key) -> None:
+        if place := self._places.pop(key, None):
+            self._snapshot_bytes -= place.snapshot_bytes
+            self._set_links(place, set())
 
     def _set_links(self, place: _Place, links: set[int]) -> None:
         for link in links.symmetric_difference(place.links):
