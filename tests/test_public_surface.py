@@ -12,6 +12,7 @@ from histwatch._engine import runtime as _runtime
 from histwatch._findings import KINDS
 from histwatch._pytest import Watcher
 from histwatch._settings import Settings
+from histwatch._state.live import Live
 from support.sink_inputs import FULL, emit
 
 HERE = Path(__file__).parent
@@ -55,9 +56,11 @@ def keys(value, path):
             yield from keys(inner, f"{path}[]")
 
 
-def test_no_public_name_goes_away_and_none_appears_by_accident(watch, capsys):
+def test_no_public_name_goes_away_and_none_appears_by_accident(watch, capsys, monkeypatch):
     telemetry = watch(genai_spans=True)
     emit(_runtime.active().sinks, FULL)
+    live = Live(0, 0, False, "gpt-4o", "openai", None, "linear", 300, 20, 0.5)
+    monkeypatch.setattr(_runtime.Runtime, "live", lambda _: [live])
     assert main(["report", *map(str, HERE.glob("fixtures/recording_v1_*")), "--json"]) == 0
     offered = {
         *python_names("histwatch", histwatch),

@@ -28,9 +28,14 @@ class Process:
         self._before_fork: list[Hook] = []
         self._in_child: list[Hook] = [failures.clear]  # the parent goes on reporting its own
         self._at_exit: list[Hook] = []
+        self._held: dict[int, list[threading.RLock]] = {}  # by the thread that forks
         self._noticing: dict[int, threading.RLock] = {}  # by process id, so no parent has held it
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(before=self._prepare_fork, after_in_child=self._begin_as_child)
+            os.register_at_fork(
+                before=self._prepare_fork,
+                after_in_parent=self._release,
+                after_in_child=self._end_fork_as_child,
+            )
 
     def before_fork(self, hook: Hook) -> None:
         self._before_fork.append(hook)
@@ -39,12 +44,15 @@ class Process:
         """Call the hook in each child. It has the parent's data, but none of the parent's other threads."""
         self._in_child.append(hook)
 
-    def hold_during_fork(self, lock: threading.RLock) -> None:
-        """A fork waits until no other thread holds the lock."""
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(
-                before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
-            )
+    def hold_during_fork(self, lock: Callable[[], threading.RLock]) -> None:
+        """A fork waits until no other thread holds the lock. The hooks that are added later run under it."""
+
+        def hold() -> None:
+            held = lock()
+            held.acquire()
+            self._held.setdefault(_thread.get_native_id(), []).append(held)
+
+        self._before_fork.append(hold)
 
     def notice_fork(self) -> None:
         """Run the child's hooks if they are due. A server written in C can fork without telling Python."""
@@ -63,6 +71,16 @@ class Process:
 
     def _prepare_fork(self) -> None:
         _run_each(self._before_fork, _FORKING)
+
+    def _release(self) -> None:
+        for lock in reversed(self._held.pop(_thread.get_native_id(), [])):
+            lock.release()
+
+    def _end_fork_as_child(self) -> None:
+        held, self._held = self._held, {}
+        for locks in held.values():
+            _run_each([lock.release for lock in reversed(locks)], _RESTARTING)
+        self._begin_as_child()
 
     def _begin_as_child(self) -> None:
         _run_each(self._in_child, _RESTARTING)

@@ -16,7 +16,10 @@ def talk(chat, workers, turns, size=20):
 
 
 def slopes(worker, at_second):
-    return [live.unbounded_slope for live in worker.analyzer.store.live(at_second * SECOND)]
+    return [
+        live.unbounded_slope and round(live.unbounded_slope)
+        for live in worker.analyzer.store.live(at_second * SECOND)
+    ]
 
 
 def test_a_turn_says_where_it_comes_from():

@@ -162,7 +162,7 @@ def test_with_no_private_folder_workers_use_memory_and_say_so(machine, fault):
 
 SERVERS = {
     "gunicorn": "gunicorn chat:wsgi --workers 1 --max-requests 1 --bind 127.0.0.1:{port}",
-    "gunicorn, preloaded": "gunicorn chat:wsgi --workers 2 --max-requests 1 --preload --bind 127.0.0.1:{port}",
+    "gunicorn, preloaded": "gunicorn chat:wsgi -w 2 --max-requests 1 --preload --bind 127.0.0.1:{port}",
     "uvicorn": "uvicorn chat:asgi --workers 2 --lifespan off --port {port}",
 }
 

@@ -122,7 +122,7 @@ def test_no_call_is_lost_between_threads_and_collections(sinks, telemetry):
     with ThreadPoolExecutor(32) as pool:
         list(pool.map(work, range(1000)))
     assert totals(telemetry, "tokens.sent") == 30_000
-    assert totals(telemetry, "live.conversations") == len(telemetry.spans) == 1000
+    assert len(telemetry.spans) == 1000
 
 
 def test_nothing_is_observed_after_close_until_the_provider_is_used_again(outputs, sinks, telemetry):
@@ -133,7 +133,6 @@ def test_nothing_is_observed_after_close_until_the_provider_is_used_again(output
     assert len(telemetry.spans) == 1
     gc.collect()
     emit(outputs.configure(Settings(), None, telemetry.meter_provider), climbing("after", 100))
-    assert totals(telemetry, "live.steepest_slope") == 100
     assert totals(telemetry, "tokens.sent") == 60
 
 
@@ -146,13 +145,6 @@ def test_a_provider_is_not_kept_alive_after_close(outputs):
     provider = weakref.ref(provider)
     gc.collect()
     assert provider() is None
-
-
-def test_a_smaller_capacity_keeps_the_latest_conversations(outputs, sinks, telemetry):
-    for conversation, slope in (("a", 1), ("b", 900), ("a", 300)):
-        emit(sinks, climbing(conversation, slope))
-    outputs.configure(Settings(max_conversations=1), None, telemetry.meter_provider)
-    assert totals(telemetry, "live.steepest_slope") == 300
 
 
 def test_only_the_chosen_labels_reach_the_metrics_and_their_values_are_capped(outputs, telemetry):

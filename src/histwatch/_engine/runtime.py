@@ -128,7 +128,8 @@ class Runtime:
             self._is_loaded = self._is_prepared = self._has_begun = False
             self.running = True
         is_needed_here = has_files or settings.auto_trim or not self._records_in_background()
-        process.at_exit(family.remove_own_folder)
+        self._sharing.note_start(settings)
+        process.at_exit(_leave_at_exit)
         # A greenlet's imports stall them all. A worker that loads late analyses calls out of order.
         if is_needed_here or self._analyzer or _threads_are_greenlets() or self._sharing.applies(settings):
             self._load()
@@ -438,6 +439,12 @@ def _at_exit() -> None:
     _current._at_exit()
 
 
+def _leave_at_exit() -> None:
+    if not _current._has_begun:  # else it leaves after its last calls
+        _current._sharing.leave()
+    family.remove_own_folder()
+
+
 def _before_fork() -> None:
     """A child cannot finish an import that another thread has begun, and each would load it all again."""
     _current.load_quietly()
@@ -451,5 +458,6 @@ def _after_fork() -> None:
     _current._start_afresh()
 
 
+process.hold_during_fork(lambda: _current._loading)
 process.before_fork(_before_fork)
 process.after_fork(_after_fork)

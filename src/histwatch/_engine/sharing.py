@@ -47,14 +47,20 @@ class Sharing:
         if _redis.is_address(settings.store):
             importlib.import_module("redis")
 
+    def note_start(self, settings: Settings) -> None:
+        """A worker that never makes a call may still be the one to remove the folder."""
+        parent = family.parent() if self._setting_in(settings) is None else None
+        self._folder = family.Folder(parent) if parent else None
+
     def open(self, settings: Settings, service: str, may_wait: bool) -> "SharedStore | None":
         """None if nothing is shared. `may_wait` says that calls are analysed on a thread of our own."""
         from histwatch._engine.stores import packing, redis, shared, sqlite
 
         self._setting = self._setting_in(settings)
         self._store = None
-        self._folder = _folder_of_workers() if self._setting is None else None
-        name = self._folder.path if self._folder else self._setting
+        self.note_start(settings)  # again, as multiprocessing names the parent only after the app's imports
+        folder = self._folder
+        name = folder.path if folder and _can_make(folder) else self._setting
         if name is None or name == "memory":
             return None
 
@@ -64,7 +70,7 @@ class Sharing:
         if _redis.is_address(name):
             backend = redis.RedisBackend(name, space)
         else:
-            path = self._folder.make if self._folder else lambda: name
+            path = folder.make if folder else lambda: name
             wait_seconds = _BACKGROUND_WAIT_SECONDS if may_wait else _APP_WAIT_SECONDS
             backend = sqlite.SqliteBackend(path, space, capacity, wait_seconds)
         shown = _redis.shown(name) if _redis.is_address(name) else name
@@ -78,11 +84,7 @@ class Sharing:
             self._folder.leave(was_told_to_stop)
 
 
-def _folder_of_workers() -> family.Folder | None:
-    parent = family.parent()
-    if parent is None:
-        return None
-    folder = family.Folder(parent)
+def _can_make(folder: family.Folder) -> bool:
     try:
         folder.make()
     except ours(OSError) as error:
@@ -94,5 +96,5 @@ def _folder_of_workers() -> family.Folder | None:
             "set store= (or HISTWATCH_STORE). This is logged once.",
             error,
         )
-        return None
-    return folder
+        return False
+    return True

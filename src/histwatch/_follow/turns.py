@@ -73,7 +73,10 @@ def _is_followed(call: ComparedCall, position: Position, profiles: Profiles) -> 
         return False
     if call.provider_holds_history:
         return bool(call.prompt.request.previous_response_id) or not profiles.misses_calls
-    return call.diff.related or not (position.follows_a_gap or profiles.misses_calls)
+    if call.diff.related:
+        return True
+    has_unknown_reply = _has_another_reply(call) and not call.diff.new_summary
+    return not (position.follows_a_gap or has_unknown_reply or profiles.misses_calls)
 
 
 def _opens_turn(call: ComparedCall, position: Position) -> bool:
@@ -214,7 +217,7 @@ def _next_call(call: ComparedCall, before: LastCall, profiles: Profiles) -> Posi
         turn=None if before.turn is None else before.turn - diff.turns_undone + new_turns,
         index=None if before.index is None else before.index + new_calls,
         new_turns=new_turns,
-        follows_a_gap=new_turns > 1 and new_calls > 1,
+        follows_a_gap=new_turns > 1 and (new_calls > 1 or _has_another_reply(call)),
         duplicated_turns=duplicates,
     )
     if not diff.whole or has_copies:
@@ -272,6 +275,10 @@ def _turns_after_a_summary(call: ComparedCall, before: LastCall, new_turns: int)
     missed_calls = count_runs(REPLY, diff.added) > diff.holds_reply
     is_told_to_go_on = has_summary and uses_tools and not missed_calls
     return int(not (is_asked_again or is_told_to_go_on))
+
+
+def _has_another_reply(call: ComparedCall) -> bool:
+    return not call.diff.related and count_runs(REPLY, added_messages(call)) > 0
 
 
 def _opens_with_an_answered_summary(added: Messages, before: LastCall) -> bool:

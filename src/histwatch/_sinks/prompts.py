@@ -16,7 +16,7 @@ from histwatch._sinks import prompts_file
 
 # Threads wait here and not inside SQLite, where one can lose its place again and again.
 _lock = threading.RLock()
-process.hold_during_fork(_lock)  # a child that is forked during a write would find the file locked
+process.hold_during_fork(lambda: _lock)  # a child that is forked during a write would find the file locked
 
 _FLUSH_WAITS = 0.25  # seconds: enough for other workers' writes. A reader may keep the file for hours.
 

@@ -17,6 +17,7 @@ import pytest
 
 from histwatch import _guard
 from histwatch._engine.stores import packing
+from histwatch._model import Reply
 from histwatch._record.codec import from_line, to_line
 from simulator import product
 from simulator.app import App
@@ -53,6 +54,7 @@ def test_a_simulated_app_on_three_workers_gets_the_records_of_one(store, seed):
 
 ONE_OF_TWO = """
 import pickle, sys
+from histwatch._model import Reply
 from histwatch._record.codec import to_line
 from simulator import product
 
@@ -100,7 +102,7 @@ def test_a_window_is_followed_across_workers(store, join, id):
 
 
 def test_services_and_releases_stay_apart(store, join, monkeypatch):
-    chat = talk_across([join(store)], 6, id="a")
+    chat = talk_across([join(store)], 6, Chat(None, window(9), id="a"))
     assert talk_across([join(store, service="bank")], 1, chat).last.turn_basis == "visible"
     with monkeypatch.context() as patch:
         patch.setattr(packing, "release", lambda: 7)
@@ -110,7 +112,10 @@ def test_services_and_releases_stay_apart(store, join, monkeypatch):
 
 def test_calls_at_the_same_moment_lose_no_update(store, join):
     def send_all(worker):
-        return [worker.send([SYSTEM, question], id="a").call for _ in range(15)]
+        return [
+            worker.send([SYSTEM, question], id="a", reply=Reply(id=f"{id(worker)} {n}")).call
+            for n in range(15)
+        ]
 
     question = user()
     with ThreadPoolExecutor(2) as pool:
@@ -215,7 +220,7 @@ def test_every_key_in_redis_expires(server, join):
     talk_across([worker], 8)
     worker.analyzer.store.live(time.time_ns())
     client = server.client()
-    lifetimes = [client.ttl(key) for key in client.keys()]
+    lifetimes = [client.ttl(key) for key in client.scan_iter()]
     assert len(lifetimes) > 5
     assert all(0 < seconds <= 24 * 3600 for seconds in lifetimes)
 

@@ -200,5 +200,5 @@ def _close_all() -> None:
         backend.close()
 
 
-process.hold_during_fork(_lock)
+process.hold_during_fork(lambda: _lock)
 process.before_fork(_close_all)
