@@ -15,13 +15,15 @@ pytestmark = pytest.mark.skipif(
 
 # Each call sends one turn of a window, so only a process that has the conversation's state knows the turn.
 CHAT = """
-import os
+import os, pathlib
 import histwatch
 from histwatch import _formats
 from histwatch._capture.call import Call
 from histwatch._model import Message, Reply
 
 histwatch.instrument(record=os.environ["RECORD"], tokenizer="estimate")
+WAITING = pathlib.Path(f"waiting-{os.getpid()}")  # for its first request
+WAITING.touch()
 
 def call(turn):
     ask = lambda n: {"role": "user", "content": f"Which boat should my sister and I take on day {n}?"}
@@ -34,6 +36,7 @@ def call(turn):
 def wsgi(environ, start):
     if environ["QUERY_STRING"]:
         call(int(environ["QUERY_STRING"]))
+    WAITING.unlink(missing_ok=True)
     start("200 OK", [])
     return [b"done"]
 
@@ -181,4 +184,7 @@ def test_a_servers_store_outlives_its_workers_and_goes_when_it_stops(machine, na
                 server.send_signal(signal.SIGHUP)
             eventually(lambda: fetch(f"{url}?{turn}"))  # noqa: B023
         assert len(machine.stores()) == 1
+        eventually(
+            lambda: any(os.path.exists(f"/proc/{file.name[8:]}") for file in machine.folder.glob("waiting-*"))
+        )
     assert (machine.turns(), machine.stores()) == (FOLLOWED, [])

@@ -86,7 +86,7 @@ class Messages(Format):
         calls = []
         results = []
         outputs = []
-        other_blocks = []
+        other_blocks: list[Any] = []
         for element in elements(blocks):
             block = fields(element)
             kind = block.get("type")
