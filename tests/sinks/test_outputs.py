@@ -3,10 +3,17 @@ import threading
 
 import pytest
 from opentelemetry import metrics, trace
+from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics._internal import aggregation
-from opentelemetry.sdk.trace import SpanProcessor
+from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
 
 from histwatch._settings import Settings
+from histwatch._sinks.endpoints import exports_to
 from histwatch._sinks.outputs import Outputs, describe
 from support.otlp import Receiver
 from support.processes import eventually
@@ -34,9 +41,87 @@ def test_a_given_provider_wins_and_is_kept_by_a_later_call(outputs, sinks, telem
     assert not everyones.metrics()
 
 
-def test_a_global_provider_set_later_takes_over_from_the_endpoint(outputs, telemetry, make_global):
+def calls_counted(receiver):
+    """By each process or provider that sent metrics, in its last export."""
+    return list(
+        {
+            resource.get("service.instance.id"): sum(point.count for point in metric.histogram.data_points)
+            for resource, metric in receiver.metrics
+            if metric.name == "histwatch.tokens.input"
+        }.values()
+    )
+
+
+@pytest.mark.parametrize("calls_before", [0, 1])
+def test_the_endpoint_gets_every_call_beside_global_providers(calls_before, outputs, telemetry, make_global):
     with Receiver() as receiver:
+        settings = Settings(endpoint=receiver.url)
+        emit(outputs.configure(settings, None, None) * calls_before)
+        make_global(telemetry)
+        emit(outputs.configure(settings, None, None) * 2)
+        assert telemetry.metrics()["histwatch.tokens.input"][0].count == 2
+        outputs.close()
+    assert len(telemetry.spans) == 2
+    assert len(receiver.spans) == calls_before + 2
+    assert calls_counted(receiver) == [calls_before + 2]
+
+
+def test_the_endpoint_gets_the_service_name_that_the_app_gave_in_code(outputs, telemetry, make_global):
+    telemetry.tracer_provider = TracerProvider(resource=Resource({"service.name": "shop"}))
+    make_global(telemetry)
+    with Receiver() as receiver:
+        emit(outputs.configure(Settings(endpoint=receiver.url), None, None))
+        outputs.close()
+    assert [resource["service.name"] for resource, _ in receiver.spans] == ["shop"]
+
+
+@pytest.mark.parametrize("processor", [SimpleSpanProcessor, BatchSpanProcessor, None])
+def test_nothing_arrives_twice_if_a_global_provider_exports_there(processor, outputs, telemetry, make_global):
+    with Receiver() as receiver:
+        reader = PeriodicExportingMetricReader(OTLPMetricExporter(f"{receiver.url}/v1/metrics"))
+        telemetry.meter_provider = MeterProvider([reader])
+        make_global(telemetry)
         sinks = outputs.configure(Settings(endpoint=receiver.url), None, None)
+        if processor:
+            exporter = OTLPSpanExporter(f"{receiver.url}/v1/traces")
+            telemetry.tracer_provider.add_span_processor(processor(exporter))
+        emit(sinks)
+        telemetry.tracer_provider.shutdown()
+        telemetry.meter_provider.shutdown()
+        outputs.close()
+    assert len(receiver.spans) == 1
+    assert calls_counted(receiver) == [1]
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "is_same"),
+    [
+        ("http://localhost:4318/v1/traces", "http://127.0.0.1:4318/v1/traces", True),
+        ("https://A.test:443/v1/traces", "https://me:secret@a.test/v1/traces", True),
+        ("a.test:4317", "http://a.test:4318/v1/traces", True),
+        ("a.test:4317", "http://a.test:6006/v1/traces", False),
+        ("b.test:4317", "http://a.test:4318/v1/traces", False),
+        ("https://a.test/api/public/otel/v1/traces", "https://a.test/v1/traces", False),
+    ],
+)
+def test_one_receiver_is_known_under_its_other_addresses(theirs, ours, is_same):
+    provider = TracerProvider(shutdown_on_exit=False)
+    provider.add_span_processor(SimpleSpanProcessor(OTLPSpanExporter(theirs)))
+    assert exports_to(provider, ours) is is_same
+
+
+def test_a_meter_provider_that_stands_alone_is_not_copied(outputs, telemetry, monkeypatch):
+    monkeypatch.setattr(metrics, "get_meter_provider", lambda: telemetry.meter_provider)
+    with Receiver() as receiver:
+        emit(outputs.configure(Settings(endpoint=receiver.url), None, None))
+        outputs.close()
+    assert (len(receiver.spans), receiver.metrics) == (1, [])
+
+
+def test_a_global_provider_takes_over_from_otels_variable(outputs, telemetry, make_global, monkeypatch):
+    with Receiver() as receiver:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.url)
+        sinks = outputs.configure(Settings(), None, None)
         emit(sinks, BARE)
         make_global(telemetry)
         emit(sinks, FULL)

@@ -1,18 +1,30 @@
-"""Where spans and metrics go: to the app's providers, or else to an OTLP/HTTP address.
+"""Where spans and metrics go: to the app's providers, and to an OTLP/HTTP address.
 
-The address is from `endpoint=` or OpenTelemetry's standard variables.
+An address from `endpoint=` is used beside the global providers. One from OpenTelemetry's variables is used
+only in their place, because they read the same variables.
 """
 
 import os
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import urlsplit
 
 from opentelemetry import metrics, trace
 
+from histwatch._guard import Guard
+
 Signal = Literal["traces", "metrics"]
 
 _DEFAULT_ENDPOINT = "http://localhost:4318"  # from the OTLP exporter's specification
+_PORTS = {"http": 80, "https": 443}
+_GRPC_AND_HTTP_PORTS = {4317, 4318}  # a receiver listens on both
+_LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
+# The classes of the objects that lie between a provider and its exporters, in the SDK and around it.
+_PIPELINE = re.compile("Provider|Processor|Exporter|Reader|SdkConfiguration")
+
+_INSPECTING = Guard("finding where a provider exports")
 
 
 @dataclass(slots=True)
@@ -59,14 +71,65 @@ class Urls:
 
     traces: str | None
     metrics: str | None
+    is_named: bool = False  # by `endpoint=` or HISTWATCH_ENDPOINT
 
     @classmethod
     def of(cls, endpoint: str | None) -> "Urls":
-        return cls(url_for("traces", endpoint), url_for("metrics", endpoint))
+        return cls(url_for("traces", endpoint), url_for("metrics", endpoint), is_named=bool(endpoint))
 
     @property
     def exist(self) -> bool:
         return bool(self.traces or self.metrics)
+
+    def beside(self, given: Providers, app: Providers) -> "Urls":
+        """Those that need an exporter of ours. `app` is `given` with the global providers filled in."""
+        traces = None if app.tracer else self.traces
+        metrics = None if app.meter else self.metrics
+        if self.is_named and app.tracer and not given.tracer and not exports_to(app.tracer, self.traces):
+            # A tool such as Logfire has set the providers for itself, so the metrics do not arrive either.
+            # A meter provider that stands alone is the app's choice, and a copy might be counted twice.
+            traces = self.traces
+            if not given.meter and not exports_to(app.meter, self.metrics):
+                metrics = self.metrics
+        return Urls(traces, metrics, self.is_named)
+
+
+def exports_to(provider: object, url: str | None) -> bool:
+    """OpenTelemetry has no way to ask this, so it reads the address that each OTLP exporter keeps."""
+    with _INSPECTING:
+        addresses = _addresses_in(provider, seen=set())
+        return url is not None and any(_is_same_receiver(address, url) for address in addresses)
+    return False
+
+
+def _addresses_in(part: object, seen: set[int]) -> Iterator[str]:
+    if id(part) in seen:
+        return
+    seen.add(id(part))
+    if isinstance(part, list | tuple):
+        inner = list(part)
+    elif any(_PIPELINE.search(kind.__name__) for kind in type(part).__mro__):
+        values = getattr(part, "__dict__", {})
+        if isinstance(address := values.get("_endpoint"), str):
+            yield address
+        inner = list(values.values())
+    else:
+        return
+    for value in inner:
+        yield from _addresses_in(value, seen)
+
+
+def _is_same_receiver(address: str, url: str) -> bool:
+    """A gRPC exporter keeps only "host:port"."""
+    theirs = urlsplit(address if "://" in address else f"//{address}")
+    ours = urlsplit(url)
+    hosts = {"localhost" if one.hostname in _LOOPBACK else one.hostname for one in (theirs, ours)}
+    ports = {one.port or _PORTS.get(one.scheme, 443) for one in (theirs, ours)}
+    if len(hosts) > 1:
+        return False
+    if theirs.path.strip("/"):
+        return len(ports) == 1 and theirs.path.rstrip("/") == ours.path
+    return len(ports) == 1 or ports == _GRPC_AND_HTTP_PORTS
 
 
 def url_for(signal: Signal, endpoint: str | None) -> str | None:

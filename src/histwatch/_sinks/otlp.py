@@ -1,4 +1,4 @@
-"""histwatch's private OTLP/HTTP providers, for an app that has none. Import it only when it is needed.
+"""histwatch's private OTLP/HTTP providers. Import it only when it is needed.
 
 The SDK's batch processor and periodic reader are not used. They drop spans without counting them, keep to
 no time limit, start again in a forked child with the parent's socket, and cannot work without a thread.
@@ -231,11 +231,14 @@ def _from_environment(name: str, default: int) -> float:
     return default
 
 
-def _resource_of_this_process() -> Resource:
+def _resource_of_this_process(of_the_app: Resource | None) -> Resource:
     """Workers that share an instance id would overwrite each other's metrics."""
     from_variables = OTELResourceDetector().detect()
     named = from_variables.attributes.get(SERVICE_INSTANCE_ID)
     instance = {SERVICE_INSTANCE_ID: f"{named!s}-{process.id}" if named else str(uuid.uuid4())}
+    service = of_the_app.attributes.get(SERVICE_NAME) if of_the_app else None
+    if service and SERVICE_NAME not in from_variables.attributes:  # the app has named itself in code
+        instance[SERVICE_NAME] = str(service)
     try:
         return Resource.create(instance)
     except ours(RuntimeError):  # it uses a thread pool, which Python refuses once the main thread has ended
@@ -251,8 +254,8 @@ def _timeout() -> int | None:
 class PrivateProviders:
     """The providers of one process. They are never made global."""
 
-    def __init__(self) -> None:
-        self._resource = _resource_of_this_process()
+    def __init__(self, resource_of_the_app: Resource | None) -> None:
+        self._resource = _resource_of_this_process(resource_of_the_app)
         self._senders: list[_Sender] = []
 
     def tracer_provider(self, url: str) -> TracerProvider:

@@ -92,15 +92,15 @@ class Outputs:
 
 
 class _Telemetry:
-    """Sends spans and metrics to the provider given, else the global one, else a private one."""
+    """Sends spans and metrics to the app's providers, and to private ones where `Urls.beside` says so."""
 
     def __init__(self, urls: Urls, has_listeners: Callable[[], bool], live: Callable[[], list[Live]]) -> None:
         self._live = live
         self.urls = urls
         self._has_listeners = has_listeners
         self._closed = False
-        self._spans: SpanSink | None = None
-        self._metrics: MetricSink | None = None
+        self._spans: list[SpanSink] = []
+        self._metrics: list[MetricSink] = []
         self.forget_private_providers()
         _open.add(self)
 
@@ -115,19 +115,15 @@ class _Telemetry:
         self._given = given
         self._chosen_for = None
         app = self._given.or_global()
+        own = self.urls.beside(given, app)
         if app.meter:
             with _EMITTING:  # do it now, so that the counters are seen at zero before the first call
-                self._use_meter(app.meter)
-        if self._has_own_exporter(app):
+                self._use_meters(app.meter, self._private.meter if own.metrics else None)
+        if own.exist:
             # This import is too slow to make inside a call. The exporters' threads do not start until
             # the first call, because the app may still fork.
             with _STARTING:
                 importlib.import_module("histwatch._sinks.otlp")
-
-    def _has_own_exporter(self, app: Providers) -> bool:
-        exports_spans = self.urls.traces and not app.tracer
-        exports_metrics = self.urls.metrics and not app.meter
-        return bool(exports_spans or exports_metrics)
 
     def flush(self, deadline: float) -> bool:
         """The app's meter provider is left alone: a reader that is scraped would hold each value twice."""
@@ -150,11 +146,11 @@ class _Telemetry:
             return
         with _EMITTING:
             self.update_sinks()
-            if self._metrics:
-                self._metrics.emit(record, request, reply, parent)
+            for metrics in self._metrics:
+                metrics.emit(record, request, reply, parent)
         with _EMITTING:
-            if self._spans:
-                self._spans.emit(record, request, reply, parent)
+            for spans in self._spans:
+                spans.emit(record, request, reply, parent)
             if self.exporters:
                 self.exporters.call_emitted()
 
@@ -168,12 +164,13 @@ class _Telemetry:
         with self._lock:
             if app == self._chosen_for or self._closed:
                 return
-            tracer_provider = app.tracer or self._private_tracer_provider()
-            meter_provider = app.meter or self._private_meter_provider()
-            self._spans = SpanSink(tracer_provider, self._settings.genai_spans) if tracer_provider else None
-            self._use_meter(meter_provider)
+            own = self.urls.beside(self._given, app)
+            # Ours come first, because a processor of the app's may raise.
+            tracers = (self._private_tracer_provider(own.traces, app), app.tracer)
+            self._spans = [SpanSink(provider, self._settings.genai_spans) for provider in tracers if provider]
+            self._use_meters(self._private_meter_provider(own.metrics, app), app.meter)
             self._chosen_for = app
-        if not (tracer_provider or meter_provider):
+        if not (self._spans or self._metrics):
             self._warn_if_calls_go_nowhere()
 
     def _warn_if_calls_go_nowhere(self) -> None:
@@ -184,34 +181,34 @@ class _Telemetry:
         if not endpoints.switched_off("traces"):
             say_once("nowhere to send", "histwatch has nowhere to send its spans: %s.", _fix_for_nowhere())
 
-    def _private_tracer_provider(self) -> TracerProvider | None:
-        if self.urls.traces and not self._private.tracer:
+    def _private_tracer_provider(self, url: str | None, app: Providers) -> TracerProvider | None:
+        if url and not self._private.tracer:
             with _STARTING:
-                self._private.tracer = self._own_exporters().tracer_provider(self.urls.traces)
-        return self._private.tracer
+                self._private.tracer = self._own_exporters(app).tracer_provider(url)
+        return self._private.tracer if url else None
 
-    def _private_meter_provider(self) -> MeterProvider | None:
-        if self.urls.metrics and not self._private.meter:
+    def _private_meter_provider(self, url: str | None, app: Providers) -> MeterProvider | None:
+        if url and not self._private.meter:
             with _STARTING:
-                self._private.meter = self._own_exporters().meter_provider(self.urls.metrics)
-        return self._private.meter
+                self._private.meter = self._own_exporters(app).meter_provider(url)
+        return self._private.meter if url else None
 
-    def _own_exporters(self) -> "PrivateProviders":
+    def _own_exporters(self, app: Providers) -> "PrivateProviders":
         from histwatch._sinks.otlp import PrivateProviders
 
         if self.exporters is None:
-            self.exporters = PrivateProviders()
+            self.exporters = PrivateProviders(getattr(app.tracer, "resource", None))
         return self.exporters
 
-    def _use_meter(self, provider: MeterProvider | None) -> None:
-        sink = sink_for(provider) if provider else None
-        if self._metrics and self._metrics is not sink:
-            self._metrics.release(id(self))
-        if sink:
+    def _use_meters(self, *providers: MeterProvider | None) -> None:
+        sinks = [sink_for(provider) for provider in providers if provider]
+        for sink in set(self._metrics).difference(sinks):
+            sink.release(id(self))
+        for sink in sinks:
             sink.label_keys = self._settings.metric_labels
             sink.live = self._live
             sink.users.add(id(self))
-        self._metrics = sink
+        self._metrics = sinks
 
     def close(self) -> None:
         self._closed = True
@@ -219,7 +216,7 @@ class _Telemetry:
             self.exporters.flush(time.monotonic() + FLUSH_SECONDS)
             self.exporters.warn_if_unsent()
             self.exporters.close()
-        self._use_meter(None)
+        self._use_meters()
 
 
 _open: weakref.WeakSet[_Telemetry] = weakref.WeakSet()
@@ -252,15 +249,14 @@ def _start_to_flush(provider: Any) -> Callable[[], bool]:
     return lambda: bool(results)
 
 
-# A meter provider has one MetricSink, which a test's runtime shares with that of its process.
-# For each sink, this holds the capacity that each user asked for, by the user's id.
-
-
 def describe(settings: Settings) -> str:
     """Where spans would go if the app gave no provider to instrument()."""
+    url = endpoints.url_for("traces", settings.endpoint)
+    if url and settings.endpoint:
+        return f"{printable_url(url)} over OTLP/HTTP, and the global tracer provider if the app sets one"
     if provider := Providers().or_global().tracer:
         return f"the global tracer provider ({type(provider).__module__}.{type(provider).__name__})"
-    if url := endpoints.url_for("traces", settings.endpoint):
+    if url:
         return f"{printable_url(url)} over OTLP/HTTP, unless the app sets a tracer provider"
     if endpoints.switched_off("traces"):
         return "nowhere: OTEL_SDK_DISABLED or OTEL_TRACES_EXPORTER switches them off"
