@@ -21,7 +21,7 @@ def wasting(code, tokens):
 
 
 def test_waste_adds_up_over_the_calls_that_resend_a_large_result():
-    talked = Chat(Worker()).talk(4)
+    talked = Chat(Worker(), tools=TOOLS).talk(4)
     talked.use_tool(size=3_000)
     (finding,) = talked.talk(3).last.findings
     assert (finding.code, finding.position, finding.tool) == ("large_block", 12, "look_up")
