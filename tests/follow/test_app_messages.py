@@ -53,6 +53,7 @@ def mistakes(habit, seed, **choices):
         habits.AnswersDataWithData,
         habits.SummarisesWithAForcedTool,
         habits.SummarisesWithNoSystemPrompt,
+        habits.SummarisesATranscript,
     ],
 )
 def test_what_the_request_shows_is_right_from_the_first_call(habit, seed):

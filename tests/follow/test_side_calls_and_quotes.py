@@ -83,18 +83,16 @@ def handoff():
     return kind_of(chat, [OTHER, *chat.history, user()])
 
 
-def handoff_with_only_the_question():
-    worker = Worker()
-    Chat(worker, tools=TOOLS).talk(2)
-    chat = Chat(worker, id="a", tools=TOOLS)
-    chat.say(answer=tool_call())
-    return kind_of(chat, [OTHER, chat.history[0]])
-
-
 def chat_after_a_router():
     chat = Chat(Worker(), id="a", head=lambda _: [OTHER])
     chat.say(answer=assistant("sales"))
     return kind_of(chat, [SYSTEM, chat.history[0]])
+
+
+def guard_of_the_last_reply():
+    chat = Chat(Worker()).talk(2)
+    chat.say(answer=assistant(sentences()))
+    return chat.worker.send(transcript(chat.history[-1:]), assistant()).kind
 
 
 def keeper_with_tools():
@@ -117,6 +115,7 @@ def transcript_under_the_chats_own_prompt():
         summariser_of_the_older_turns,
         title_for_the_whole_chat,
         keeper_with_tools,
+        guard_of_the_last_reply,
     ],
 )
 def test_a_call_that_works_on_the_chat_is_a_side_call(case):
@@ -130,7 +129,6 @@ def test_a_call_that_works_on_the_chat_is_a_side_call(case):
         known_agent_starts_with_no_history,
         summary_in_place_of_the_system_prompt,
         handoff,
-        handoff_with_only_the_question,
         chat_after_a_router,
     ],
 )
@@ -181,11 +179,6 @@ def task_from_a_tool_call():
     return chat, [OTHER, user(task)]
 
 
-def guard_of_the_last_reply():
-    chat = Chat(Worker()).talk(3)
-    return chat, transcript(chat.history[-1:])
-
-
 def joins(case):
     chat, prompt = case()
     return chat.worker.send(prompt, assistant()).conversation_id in chat.ids
@@ -194,7 +187,6 @@ def joins(case):
 @pytest.mark.parametrize(
     "case",
     [
-        guard_of_the_last_reply,
         summary_with_no_heading,
         summary_by_a_call_that_looked_like_a_handoff,
         last_exchange,

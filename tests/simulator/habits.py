@@ -144,6 +144,12 @@ class SummarisesOnASystemMessage(SummarisesUnderItsOwnPrompt):
         return Prompt([Item("system", self.instructions), *items[:-1], self.ask("system")], self.tools)
 
 
+class SummarisesATranscript(SummarisesUnderItsOwnPrompt):
+    def request(self, items):
+        lines = "\n".join(item.text for item in items[:-1] if item.text)
+        return Prompt([Item("system", self.instructions), Item("user", lines)], self.tools)
+
+
 class AsksAgainInAToolLoop(SummarisesWithThePendingQuestion):
     def is_due(self, first_of_turn):
         return not first_of_turn and len(self.history) > 10

@@ -6,11 +6,7 @@ from itertools import pairwise
 from msgspec import Struct
 
 from histwatch._follow import common_text
-from histwatch._follow.summaries import (
-    OPENING_MESSAGES,
-    opening_phrases,
-    phrases_under_summary_headings,
-)
+from histwatch._follow.summaries import OPENING_MESSAGES, opening_phrases, phrases_under_summary_headings
 from histwatch._prompt.message import DIALOGUE, REPLY, USER
 from histwatch._prompt.phrases import is_held, phrases_and_ends, phrases_in, phrases_of_reply
 from histwatch._prompt.prompt import Prompt, system_digest
@@ -74,7 +70,7 @@ def _shows_the_chat(
         return True  # A fixed reply can answer many questions, but here is its question too.
     if common_text.own_replies(quoted) > 1 or is_delegated(prompt, last):
         return True
-    if _last_reply_is_a_summary(last, caller, prompt, phrases) or _is_given_the_last_reply(last, prompt):
+    if _last_reply_is_a_summary(last, caller, prompt, phrases):
         return True
     # It may be a transcript or a summary with all the little that the model has written so far.
     if len(quoted) < len(last.links.exchanges) or common_text.could_be_anybodys(quoted):
@@ -96,16 +92,6 @@ def _last_reply_is_a_summary(last: LastCall, caller: Profile, prompt: Prompt, ph
     if _has_a_message_more(prompt, last):
         return True
     return is_held(last.reply.phrases, phrases_under_summary_headings(prompt))
-
-
-def _is_given_the_last_reply(last: LastCall, prompt: Prompt) -> bool:
-    """A guard or a translator gets the reply and nothing else."""
-    if not last.question or len(prompt.items) != 1:
-        return False
-    if last.reply.calls_tools or prompt.system_digest == last.system.prompt.digest:
-        return False
-    given = phrases_in(prompt.message(0).text)
-    return is_held(given, last.reply.phrases) and is_held(last.reply.phrases, given)
 
 
 def _has_a_message_more(prompt: Prompt, last: LastCall) -> bool:

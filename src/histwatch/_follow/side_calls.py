@@ -19,7 +19,7 @@ from histwatch._follow.side_wording import (
 )
 from histwatch._follow.summaries import opening_phrases
 from histwatch._prompt.message import REPLY, RESULT, SYSTEM, USER
-from histwatch._prompt.phrases import is_held, phrases_in, question_of
+from histwatch._prompt.phrases import is_held, phrases_in
 from histwatch._prompt.prompt import Prompt
 from histwatch._state.conversation import Conversation, LastCall, SideReply
 from histwatch._state.profile import Profile, Profiles
@@ -141,7 +141,7 @@ def _is_given_a_transcript(call: "ComparedCall", last: LastCall) -> bool:
         return False
     if count_runs(USER, last.snapshot.messages()) < 2 or last.reply.calls_tools:
         return False
-    if not call.quoted.text_after.strip() or last_message_asks_for_side_work(call.prompt):
+    if not call.quoted.text_after.strip():
         return True
     newest = call.prompt.newest_input()
     return newest is not None and not is_held(last.reply.phrases, phrases_in(newest.message.text))
@@ -168,8 +168,6 @@ def _with_other_instructions(call: "ComparedCall", last: LastCall, last_caller: 
         return False  # The app's summary has replaced the system prompt too.
     if _carries_the_history(call, last):
         return False
-    if last.reply.calls_tools and not last.has_history and _repeats_the_question(call, last):
-        return False  # The first agent has handed the user's question on.
     return last_was_a_chat or not _follows_a_router(call, last)
 
 
@@ -194,15 +192,7 @@ def _follows_a_router(call: "ComparedCall", last: LastCall) -> bool:
         return True
     if last.index != 1 or is_held(last.reply.phrases, opening_phrases(call.prompt)):
         return False
-    gains_tools = bool(call.prompt.request.tools) and not last.had_tools
-    return gains_tools or (bool(call.said.phrases) and _repeats_the_question(call, last))
-
-
-def _repeats_the_question(call: "ComparedCall", last: LastCall) -> bool:
-    question = question_of(call.prompt)
-    if question is None:
-        return False
-    return question == last.question if last.question else call.diff.related
+    return bool(call.prompt.request.tools) and not last.had_tools
 
 
 def _is_an_agent(prompt: Prompt) -> bool:

@@ -13,26 +13,19 @@ _WORK = (
     r"|总结|概括|提取|改写|压缩|(?:生成|写|起)[^。\n]{0,10}(?:摘要|标题)"
 )
 _SUBJECT = (
-    r"conversation\b|conversations|\bchat\b|dialogue|transcript|\bmemor(?:y|ies)\b|\bfacts?\b"
+    r"conversations?\b|\bchat\b|dialog|transcript|\bmemor(?:y|ies)\b|\bfacts?\b"
     r"|follow.up question|对话|聊天|记忆"
 )
-_SAME_SENTENCE = r"[^.。\n]{0,120}?"
-_WORK_THEN_SUBJECT = re.compile(f"(?:{_WORK}){_SAME_SENTENCE}(?:{_SUBJECT})")
-_SUBJECT_THEN_WORK = re.compile(f"(?:{_SUBJECT}){_SAME_SENTENCE}(?:{_WORK})")
-_TRANSCRIPT_LINE = re.compile(
-    r"^\W{,8}(?:user|human|assistant|ai|用户|助手)\W{,3}[:：]", re.IGNORECASE | re.MULTILINE
-)
-
+_SIDE_WORK = re.compile(rf"(?:{_WORK})[^.。\n]{{0,120}}?(?:{_SUBJECT})")  # in one sentence
 _MEMORY = re.compile(r"memor(?:y|ies)|记忆", re.IGNORECASE)
 
 _ROLE_CHARS = 120
 _TASK_CHARS = 300  # an instruction states its task at its start, or after the text that it is about
-_TRANSCRIPT_CHARS = 4_000
 
 
 def system_prompt_asks_for_side_work(prompt: Prompt) -> bool:
     start = [Message("system", message.text[: 4 * _TASK_CHARS]) for message in prompt.system[:1]]
-    return _asks_for_side_work(instructions_in(start, prompt.splitter)[:_TASK_CHARS], prompt)
+    return bool(_SIDE_WORK.search(instructions_in(start, prompt.splitter)[:_TASK_CHARS].lower()))
 
 
 def keeps_memories(prompt: Prompt) -> bool:
@@ -50,17 +43,4 @@ def last_message_asks_for_side_work(prompt: Prompt, min_chars: int = 0) -> bool:
     text = text_outside(last.message.text, last.sections)
     if len(text) < min_chars:
         return False
-    return any(_asks_for_side_work(end, prompt) for end in {text[:_TASK_CHARS], text[-_TASK_CHARS:]})
-
-
-def _asks_for_side_work(instruction: str, prompt: Prompt) -> bool:
-    instruction = instruction.lower()
-    if _WORK_THEN_SUBJECT.search(instruction):
-        return True
-    last = prompt.last()
-    if last is None or not _SUBJECT_THEN_WORK.search(instruction):
-        return False
-    # In this order the words also describe many assistants, so a schema or a transcript is needed too.
-    if prompt.request.structured_reply:
-        return True
-    return bool(_TRANSCRIPT_LINE.search(last.message.text[:_TRANSCRIPT_CHARS]))
+    return any(_SIDE_WORK.search(end.lower()) for end in {text[:_TASK_CHARS], text[-_TASK_CHARS:]})
