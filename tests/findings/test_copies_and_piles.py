@@ -125,3 +125,16 @@ def test_the_speakers_of_a_group_chat_are_no_pile(opening):
     for _ in range(7):
         chat.say(opening.format("first") + words(60))
     assert chat.findings == set()
+
+
+@pytest.mark.parametrize("id", ["ida", None])
+@pytest.mark.parametrize("nests", [True, False])
+def test_a_template_that_is_filled_in_with_its_own_result_is_found(nests, id):
+    worker, history = Worker(), ""
+    for _ in range(5):
+        turn, answer = f"Gast: {words(15)}", assistant(30)
+        prompt = f"Sie verkaufen Drachen und bleiben freundlich.\n{history}\n{turn}\nLaden:"
+        record = worker.send([user(prompt)], answer, id=id)
+        history = f"{prompt if nests else history + turn}\n{answer['content']}\n"
+    found = [evidence_of(finding) for finding in record.findings if finding.code == "repeated_content"]
+    assert ["template 5 times" in evidence for evidence in found] == [True] * nests

@@ -119,7 +119,8 @@ class RepeatedContent(FindingKind[_Piles]):
         in_system_prompt = before.in_system_prompt
         if call.before and call.system_changed:
             in_system_prompt = _follow_system_piles(call, call.before, in_system_prompt)
-        nest = _follow_nest(call, before.nest) if call.diff.whole is not None or before.nest else None
+        is_rewritten = call.before is None or call.diff.whole is not None
+        nest = _follow_nest(call, before.nest) if is_rewritten or before.nest else None
         if nest and nest.wasted_tokens:
             found.append(_evidence_of_nest(call, nest))
         if not (piles or sentence_tokens or in_system_prompt or nest):
@@ -214,10 +215,22 @@ def _follow_nest(call: MainCall, last: _Nest | None) -> _Nest | None:
     if last and last.key == key:
         return last
     nest = _Nest(key, len(text), call.prompt.counter.text(text))
-    if last is None or text_hash(text[inner : inner + last.length]) != last.key:
+    if last and text_hash(text[inner : inner + last.length]) == last.key:
+        copies = last.copies + 1
+    elif (copies := _layers(text, text[:inner])) < MIN_APP_COPIES:
         return nest
-    copies = last.copies + 1
     return replace(nest, copies=copies, wasted_tokens=(copies - 1) * call.prompt.counter.text(text[:inner]))
+
+
+def _layers(text: str, start: str) -> int:
+    """With no earlier call to compare: the text opens with some copies of `start`, and closes as often."""
+    closing = "\n" + text.rpartition("\n")[2]
+    copies = text.count(start)
+    return (
+        copies
+        if text.startswith(start * copies) and text.count(closing) == copies and closing.strip() not in start
+        else 0
+    )
 
 
 def _evidence_of_nest(call: MainCall, nest: _Nest) -> Evidence:

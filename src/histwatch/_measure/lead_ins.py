@@ -5,6 +5,7 @@ People paste text under a label too, so a lead-in counts only if it comes turn a
 """
 
 from array import array
+from collections import Counter
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -37,6 +38,7 @@ _KEPT_LINES = 64  # of one input, half from each end
 _MAX_LEAD_INS = 32
 _MAX_BLOCKS = 8
 _NEWEST_MESSAGES = 4
+_ITEM_OPENINGS = ("- ", "* ", "{", "}", '"')
 
 _MIN_TIMES = 4  # a line must come this often if it does not look like a lead-in, or is in one conversation
 _MIN_INPUT_TOKENS = 10  # an app need not search for "yes"
@@ -123,15 +125,19 @@ def _learn_from(
 def _repeated(lines: Sequence[Line], inputs: Sequence[Input]) -> set[int]:
     """The lines, and the labels that open lines, that the app puts into its inputs."""
     repeated = set()
+    copies = Counter(line.label for line in lines)
+    known = [(each.conversation, set(each.lines)) for each in inputs]
     for line in lines:
-        holders = [each for each in inputs if line.label in each.lines]
-        in_many_chats = len({each.conversation for each in holders}) > 1
+        holders = [conversation for conversation, shapes in known if line.label in shapes]
+        is_a_field = copies[line.label] > 1  # as in each of the documents
+        if len(holders) == 1 or is_a_field or line.text.startswith(_ITEM_OPENINGS):
+            continue
+        in_many_chats = len(set(holders)) > 1
         if is_heading(line.text):
             is_repeated = 2 * len(holders) > len(inputs) and (in_many_chats or len(holders) >= _MIN_TIMES)
         else:
             is_repeated = in_many_chats and len(holders) == len(inputs) >= _MIN_TIMES
-        is_a_field = sum(other.label == line.label for other in lines) > 1  # as in each of the documents
-        if is_repeated and not is_a_field and not line.text.startswith(("- ", "* ", "{", "}", '"')):
+        if is_repeated:
             repeated.add(line.label)
     return repeated
 

@@ -179,7 +179,7 @@ def _own_text(pieces: Sequence[Piece], template: Template) -> list[Piece]:
     own = []
     for _, line in groupby(unknown, key=lambda piece: piece.line):
         sentences = list(line)
-        if not are_instructions([piece.text for piece in sentences]):
+        if not (are_instructions([piece.text for piece in sentences]) or is_a_date(joined(sentences))):
             own += [piece for piece in sentences if not (gives_an_order(piece.text) or is_a_date(piece.text))]
     return own
 
@@ -226,7 +226,7 @@ def _tell_changes(call: ComparedCall, pieces: list[Piece], template: Template, k
         added.update(_inserted(pieces, earlier))
         signs = _learn_signs(call, pieces, added.union(earlier), template, known.signs)
     if template.signs:
-        _label_by_signs(pieces, template)
+        _label_by_signs(pieces, template, has_changed=bool(signs))
     return Inferred(
         added=array("q", [piece.key for piece in pieces if piece.key in added and piece.kind == "state"]),
         signs=signs,
@@ -322,7 +322,8 @@ def _labelled_changes(pieces: Sequence[Piece]) -> Iterator[tuple[Piece, list[Pie
             yield above[-1], block
 
 
-def _label_by_signs(pieces: Sequence[Piece], template: Template) -> None:
+def _label_by_signs(pieces: Sequence[Piece], template: Template, has_changed: bool) -> None:
+    """Until the state has changed, it may be the same in every conversation, as the instructions are."""
     fixed = set(template.fixed)
     label = None
     for previous, piece in zip([None, *pieces], pieces, strict=False):
@@ -336,5 +337,5 @@ def _label_by_signs(pieces: Sequence[Piece], template: Template) -> None:
             continue
         if label:
             piece.kind = template.signs[label.shape]
-        elif not piece.kind and any(end in template.signs for end in ends_of(piece.text)):
-            piece.kind = "state"
+        elif not piece.kind and not (has_changed and piece.shape in fixed):
+            piece.kind = None if template.signs.keys().isdisjoint(ends_of(piece.text)) else "state"

@@ -48,16 +48,13 @@ LITERAL = re.compile(r"""\s{0,40}(?:```\w{0,8}\s+)?(?:\{\s*["'}]|\[\s*[{"'\]]|\w
 FIRST_PERSON = re.compile(r"(?:i|my|we|our)\b|我", re.IGNORECASE)
 
 # Ordinary titles are matched whole, so "Memory guidelines" and "How to update the state" name nothing.
-_WHO = (
-    "(?:user|customer|client|caller|patient|member|guest|passenger|travell?er|student|learner|player|shopper"
-    "|subscriber|person|human)"
-)
+_WHO = "(?:user|customer|client|caller|patient)"
 _TALK = "(?:conversation|chat|dialog|dialogue|session|interaction|call|discussion|message|turn)"
 _EARLIER = "(?:past|previous|prior|earlier|older|last)"
 _WHICH = (
     f"(?:(?:the|a|this|your|their|our|some|any|all|{_EARLIER}|current|latest|recent|running|relevant|related"
     "|known|stored|saved|retrieved|recalled|remembered|important|key|personal|available|existing"
-    "|provided|brief|long term|short term|core|persistent|episodic|semantic|pieces of) ){0,4}"
+    "|provided|brief|long term|short term|core|persistent) ){0,4}"
 )
 _ABOUT = f"(?:about|of|on|for|with|regarding) {_WHICH}{_WHO}"
 _TITLES: tuple[tuple[Kind, str], ...] = (
@@ -80,18 +77,17 @@ _TITLES: tuple[tuple[Kind, str], ...] = (
         "|(?:what|things|facts) (?:(?:you|we|i) (?:already )?(?:know|remember|recall)|is known) about .{1,40}"
         f"|(?:(?:{_WHO} )?(?:summary|summaries|notes|context|memories|information|facts|details)"
         f" (?:of|from) {_WHICH})?{_EARLIER} (?:conversation|chat|session|interaction|call|visit)s"
-        "|(?:用户|客户|顾客|会员|患者|学生)的?(?:画像|档案|资料|信息|偏好|背景|记忆)"
+        "|(?:用户|客户|顾客)的?(?:画像|档案|资料|信息|偏好|背景|记忆)"
         "|(?:长期|历史|核心)?记忆(?:内容|信息)?"
         "|关于(?:该|这位)?(?:用户|客户)(?:的(?:记忆|信息))?",
     ),
     (
         "state",
-        f"(?:(?:{_TALK}|workflow|flow|task|agent|app|application|game|order|booking|form|{_WHO}) )?"
+        f"(?:(?:{_TALK}|workflow|flow|task|agent|app|application|order|booking|{_WHO}) )?"
         f"(?:state|stage|slots|slot values)(?: of the {_TALK})?"
         "|current (?:\\w+ )?(?:state|stage|step|phase|status)"
         f"|(?:{_TALK}|workflow) (?:phase|status|variables|progress)|working memory|scratchpad"
         "|(?:collected|gathered|filled|missing) (?:slots|fields|information|info|details|data)"
-        "|(?:slots|fields|information|info|details|data) (?:collected|gathered|filled)"
         "|(?:collected|gathered|progress) so far"
         "|(?:当前|目前)的?(?:对话|会话|任务|流程|订单)?(?:状态|阶段|步骤|进度)"
         "|(?:对话|会话|任务|流程)(?:状态|阶段|进度)"
@@ -99,10 +95,10 @@ _TITLES: tuple[tuple[Kind, str], ...] = (
     ),
     (
         "retrieval",
-        "context(?: (?:information|documents|passages))?|documents?|passages|excerpts"
+        "context(?: (?:information|documents|passages))?|documents?"
         "|(?:web )?search results?"
-        "|knowledge base(?: (?:results|articles|context|excerpts))?"
-        "|(?:retrieved|relevant) (?:information|knowledge|content|docs|chunks|snippets|sources|articles)"
+        "|knowledge base"
+        "|(?:retrieved|relevant) (?:information|knowledge|content|docs)"
         "|(?:reference|source) (?:documents|materials?)"
         "|参考(?:资料|文档|信息|内容)|(?:检索|搜索)到?的?(?:结果|内容|文档|资料)"
         "|知识库(?:内容)?|已知信息|相关(?:文档|资料)|上下文",
