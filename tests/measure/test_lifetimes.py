@@ -126,10 +126,10 @@ def test_what_is_shared_stops_changing_and_holds_no_text():
     assert b"Drachen" not in encode(worker.analyzer.store.profiles)
 
 
-def ask_in_turn(texts, turns=4):
+def ask_in_turn(texts, turns=4, head=(SYSTEM,)):
     """Two users, whose messages are made by `texts(user's number)`."""
     worker = Worker()
-    both = [Chat(worker), Chat(worker)]
+    both = [Chat(worker, head=lambda _: head) for _ in range(2)]
     for _ in range(turns):
         for number, chat in enumerate(both):
             chat.say(texts(number))
@@ -137,11 +137,12 @@ def ask_in_turn(texts, turns=4):
     return both[0].last
 
 
-def test_each_lead_in_beside_the_question_has_its_own_part():
+@pytest.mark.parametrize("head", [[SYSTEM], []], ids=["system prompt", "none"])
+def test_each_lead_in_beside_the_question_has_its_own_part(head):
     def message(number):
         return f"Kartei:\n{PROFILES[number]}\nAus dem Ordner:\n{words(60)}\n\n{words(10)}?"
 
-    record = ask_in_turn(message)
+    record = ask_in_turn(message, head=head)
     assert record.parts.memory == pytest.approx(tokens(PROFILES[0]), abs=5)
     assert record.parts.retrieval == pytest.approx(65, abs=5)
     assert (record.parts.current, record.basis) == (pytest.approx(15, abs=3), "inferred")
@@ -159,3 +160,9 @@ def test_each_lead_in_beside_the_question_has_its_own_part():
 def test_the_users_own_text_is_no_document(message):
     parts = ask_in_turn(message, turns=8).parts
     assert (parts.retrieval, parts.state, parts.memory) == (0, 0, 0)
+
+
+def test_documents_are_found_in_an_app_that_answers_single_questions():
+    worker = Worker()
+    records = [Chat(worker).say(f"Aus dem Ordner:\n{words(60)}\n\n{words(10)}?") for _ in range(10)]
+    assert records[-1].parts.retrieval == pytest.approx(65, abs=5)

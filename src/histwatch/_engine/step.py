@@ -47,8 +47,8 @@ def step(
     call = compare(conversation, profiles, caller, seen, others)
 
     calibration = calibrate(profiles, call)
-    if not call.is_side and (template := profiles.templates.get(seen.caller)):
-        samples = profiles.samples.of(seen.caller)
+    if not call.is_side and (template := profiles.templates.get(seen.template)):
+        samples = profiles.samples.of(seen.template)
         lifetimes.infer(call, template, samples, conversation.side.replies)
         lead_ins.learn(call, conversation, template, samples)
     size = measure(call, calibration)

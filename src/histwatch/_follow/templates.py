@@ -56,9 +56,19 @@ class Templates:
         if template is None:
             template = _template_of(prompt, first_message, value_hash((place, not prompt.system)), profiles)
             keep(self._known, key, template.name, _MAX_KNOWN_PROMPTS)
-        prompt.lead_ins = template.lead_ins
         seen.caller = template.name
         seen.instructions = template.opening if prompt.system else 0
+        if not prompt.system:  # Its chats may each open with a person's words, and still be built alike.
+            template = _of_whole_place(template.place, profiles)
+        seen.template = template.name
+        prompt.lead_ins = template.lead_ins
+
+
+def _of_whole_place(place: int, profiles: Profiles) -> Template:
+    name = f"{place:x}"
+    if name not in profiles.templates:
+        keep(profiles.templates, name, Template(name, place, opening=0), _MAX_TEMPLATES)
+    return profiles.templates[name]
 
 
 def _template_of(prompt: Prompt, first_message: str, place: int, profiles: Profiles) -> Template:

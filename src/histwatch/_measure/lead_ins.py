@@ -117,8 +117,9 @@ def _learn_from(
                 continue
             if kind := _kind_of(body, blocks[-1], last, under, samples):
                 _note(template, block.lead_in, kind, repeated)
-            elif _is_in_every_chat(block, samples) and is_a_question(text[: block.start] + text[block.end :]):
-                _note(template, block.lead_in, LeadIn("retrieval"), repeated)
+            elif _is_in_every_chat(block, samples) and not prompt.has_reply():
+                if is_a_question(text[: block.start] + text[block.end :]):
+                    _note(template, block.lead_in, LeadIn("retrieval"), repeated)
     conversation.last_blocks = tuple(blocks[:_MAX_BLOCKS])
 
 

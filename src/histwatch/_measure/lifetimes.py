@@ -37,14 +37,15 @@ _SAME_FOR_MANY = -2
 _MAX_NOVELTY = 4
 
 _MAX_GAP_CHARS = 40  # two people may share a short fact, such as "Tier: gold"
-_MIN_DOCUMENT_CHARS = 160
+_MIN_DOCUMENT_CHARS = 100
+_MAX_STATE_CHARS = 200  # of prose that is taken for state without being seen rewritten
 
 
 def infer(call: ComparedCall, template: Template, samples: Samples, written: Sequence[SideReply]) -> None:
     """Learn from a main call's system prompt, and put what it holds into `call.system`."""
     before = call.before
     known = before.system.inferred if before else NOTHING_INFERRED
-    if before is None or before.caller != template.name:
+    if before is None or before.caller != call.caller.name:
         if count_runs(USER, call.diff.whole or call.diff.added) <= 1:  # later, it may hold a summary
             _take_sample(call, template, samples)
         if before is None and not (written or template.has_memory or template.signs or samples.novelty > 0):
@@ -97,7 +98,9 @@ def _is_another_agent(call: ComparedCall, before: LastCall, pieces: Sequence[Pie
     """Its instructions are no state of the last agent's."""
     if not pieces or pieces[0].key in before.system.prompt.instruction_hashes:
         return False
-    return before.caller != call.caller.name or gives_an_order(pieces[0].text)
+    if before.caller != call.caller.name or call.system_diff.other_opening:
+        return True
+    return gives_an_order(pieces[0].text)
 
 
 def _under_headings(call: ComparedCall) -> list[Piece]:
@@ -179,7 +182,7 @@ def _own_text(pieces: Sequence[Piece], template: Template) -> list[Piece]:
     own = []
     for _, line in groupby(unknown, key=lambda piece: piece.line):
         sentences = list(line)
-        if not (are_instructions([piece.text for piece in sentences]) or is_a_date(joined(sentences))):
+        if not are_instructions([piece.text for piece in sentences]):
             own += [piece for piece in sentences if not (gives_an_order(piece.text) or is_a_date(piece.text))]
     return own
 
@@ -293,6 +296,9 @@ def _learn_signs(
     for label, block in _labelled_changes(pieces):
         if any(piece.key not in kept for piece in block):
             signs[label.shape] = "retrieval" if _are_documents(block, last) else "state"
+            is_long = signs[label.shape] == "retrieval" and _chars(block) > _MAX_STATE_CHARS
+            if is_long and template.signs.get(label.shape) == "state":  # the first documents were short
+                _keep_signs(template, {label.shape: "retrieval"})
             if not call.diff.removed:  # or it may be a summary that we did not see written
                 _label(block, signs[label.shape])
     for piece in pieces:
@@ -303,14 +309,20 @@ def _learn_signs(
     if repeated and len(template.signs) < _MAX_SIGNS:
         lasting = {end for piece in pieces if not piece.is_new for end in ends_of(piece.text)}
         if learnt := {sign: signs[sign] for sign in repeated if sign not in lasting}:
-            template.signs = {**template.signs, **learnt}
-            template.revision += 1
+            _keep_signs(template, learnt)
     return tuple(signs)[:_MAX_SIGNS] or tuple(last)
+
+
+def _keep_signs(template: Template, signs: dict[int, Kind]) -> None:
+    template.signs = {**template.signs, **signs}
+    template.revision += 1
 
 
 def _are_documents(block: Sequence[Piece], last_signs: Sequence[int]) -> bool:
     """They are long prose, and not the last sentences with other values in them."""
-    if _chars(block) < _MIN_DOCUMENT_CHARS or LITERAL.match(block[0].text):
+    if _chars(block) < (_MIN_DOCUMENT_CHARS if last_signs else _MAX_STATE_CHARS) or LITERAL.match(
+        block[0].text
+    ):
         return False
     return not all(any(end in last_signs for end in ends_of(piece.text)) for piece in block)
 

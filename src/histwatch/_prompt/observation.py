@@ -50,8 +50,9 @@ class Observation(Struct):
     started_ns: int
     duration_ns: int
 
-    # These two are filled in once the prompt has been compared with the known templates.
+    # These are filled in once the prompt has been compared with the known templates.
     caller: str = ""  # the name of the place in the app that made the call
+    template: str = ""  # the name of the template by which its parts are told
     instructions: int = 0  # a hash of how its template begins
 
 

@@ -19,9 +19,10 @@ _OPENING_BYTES = 60
 _END_BYTES = 20  # about four words of English, or seven characters of Chinese
 _START_SEED = 3
 _END_SEED = 4
-_PIECE = re.compile(
-    r"\S[^\n.!?।؟。！？；]*(?:(?:[.!?।؟](?! )|(?<=^\d)\. )[^\n.!?।؟。！？；]*)*[^\n]?", re.MULTILINE
-)
+_WORDS = r"[^\n.!?।؟。！？；]*"
+# The stops in "a.txt", "1. First" and "3. Mai 2027" end no sentence.
+_INNER_STOP = r"[.!?।؟](?! )|(?<=^\d)\. |(?<=\d)\. (?=\w{1,12} 20\d\d)"
+_PIECE = re.compile(rf"\S{_WORDS}(?:(?:{_INNER_STOP}){_WORDS})*[^\n]?", re.MULTILINE)
 _NUMBER_OR_ID = re.compile(r"\b[a-zA-Z]*\d[\w-]*", re.ASCII)
 _DIGIT = re.compile(r"\d")
 _DATE = re.compile(r"\d\D{1,20}20\d\d|20\d\d[-/.年] ?\d|\d:\d\d|\d月\d")
