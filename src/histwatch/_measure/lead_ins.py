@@ -117,9 +117,8 @@ def _learn_from(
                 continue
             if kind := _kind_of(body, blocks[-1], last, under, samples):
                 _note(template, block.lead_in, kind, repeated)
-            elif _is_in_every_chat(block, samples) and not prompt.has_reply():
-                if is_a_question(text[: block.start] + text[block.end :]):
-                    _note(template, block.lead_in, LeadIn("retrieval"), repeated)
+            elif not prompt.has_reply() and _is_for_single_questions(block, text, samples):
+                _note(template, block.lead_in, LeadIn("retrieval"), repeated)
     conversation.last_blocks = tuple(blocks[:_MAX_BLOCKS])
 
 
@@ -168,10 +167,12 @@ def _has_shared_document(lines: Sequence[Line], samples: Samples) -> bool:
     return any(line.shape not in each.lines for line in shared for each in samples.inputs)
 
 
-def _is_in_every_chat(block: Block, samples: Samples) -> bool:
+def _is_for_single_questions(block: Block, text: str, samples: Samples) -> bool:
     """An app that answers single questions never shows a second turn."""
     chats = {each.conversation for each in samples.inputs if block.lead_in in each.lines}
-    return len(chats) == _KEPT_INPUTS and block.end - block.body >= _MIN_DOCUMENT_CHARS
+    if len(chats) < _KEPT_INPUTS or block.end - block.body < _MIN_DOCUMENT_CHARS:
+        return False
+    return is_a_question(text[: block.start] + text[block.end :])
 
 
 def _remembered(block: Block, body: str, last: LastBlock | None) -> LastBlock:

@@ -62,12 +62,13 @@ def with_blocks(prompt: Prompt, position: int) -> ParsedMessage:
 
 
 def may_hold_question(prompt: Prompt, position: int) -> bool:
-    """It does not if it is a system message, or if a shorter user message stands beside it."""
+    """It does not if it is a system message, or if the question is a shorter message beside it."""
     message = prompt.message(position)
     if message.role != "user":
         return False
     beside = [prompt.message(each) for each in (position - 1, position + 1) if 0 <= each < len(prompt.items)]
-    return not any(other.role == "user" and len(other.text) < len(message.text) for other in beside)
+    others = [other.text for other in beside if other.role == "user" and other.text not in message.text]
+    return is_a_question(message.text) or all(len(other) >= len(message.text) for other in others)
 
 
 def may_have_blocks(text: str) -> bool:
