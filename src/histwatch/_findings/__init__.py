@@ -103,26 +103,31 @@ def in_words(record: CallRecord) -> CallRecord:
 def check_all(call: MainCall, remembered: Remembered) -> tuple[tuple[Finding, ...], Remembered]:
     """The findings of a call, the most urgent first, and what to remember for the next call."""
     memories = {}
+    found: list[Evidence] = []
+    sightings = []
+    for kind in _kinds_to_run(*traits_of(call), *remembered.memories):
+        memory = kind.check(call, remembered.memories.get(kind.code), found)
+        if memory is not None:
+            memories[kind.code] = memory
+        if found:
+            sightings += [(kind, evidence) for evidence in found]
+            found.clear()
+    if not sightings and memories == remembered.memories:
+        return (), remembered
+
     findings = []
     raised = remembered.raised
     wasted = remembered.wasted
-    for kind in _kinds_to_run(*traits_of(call), *remembered.memories):
+    for kind, evidence in sightings:
         code = kind.code
-        found: list[Evidence] = []
-        memory = kind.check(call, remembered.memories.get(code), found)
-        if memory is not None:
-            memories[code] = memory
-
-        for evidence in found:
-            problem = f"{code} {evidence.topic}" if evidence.topic else code
-            if evidence.wasted_tokens is not None and (problem in wasted or len(wasted) < _MAX_WASTEFUL):
-                billed = evidence.wasted_tokens if call.reply.error is None else 0
-                wasted = {**wasted, problem: wasted.get(problem, 0) + billed}
-            is_first = code not in raised
-            if is_first:
-                raised += (code,)
-            findings.append(_finding(kind, evidence, is_first, wasted.get(problem)))
-
+        problem = f"{code} {evidence.topic}" if evidence.topic else code
+        if evidence.wasted_tokens is not None and (problem in wasted or len(wasted) < _MAX_WASTEFUL):
+            billed = evidence.wasted_tokens if call.reply.error is None else 0
+            wasted = {**wasted, problem: wasted.get(problem, 0) + billed}
+        is_first = code not in raised
+        if is_first:
+            raised += (code,)
+        findings.append(_finding(kind, evidence, is_first, wasted.get(problem)))
     now = Remembered(raised, memories or NOTHING_REMEMBERED.memories, wasted)
     return tuple(findings), remembered if now == remembered else now
 

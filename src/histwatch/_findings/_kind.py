@@ -33,14 +33,16 @@ Trait = Literal[
     "tools offered",
     "tools used",
     "cache markers",
+    "count lags",
     "watermark",
     "half full",
-    "unbounded growth",
+    "few calls left",
     "rising steps",
     "shared turns",
 ]
 
 _LONG_MESSAGE_TOKENS = 1_000
+_FEW_CALLS_LEFT = 50
 
 Values = dict[str, int | float | str | None]
 
@@ -97,6 +99,7 @@ class FindingKind(ABC, Generic[Memory]):
 def traits_of(call: MainCall) -> list[Trait]:
     traits: list[Trait] = ["any call"]
     before = call.before
+    size = call.size
     if before is None:
         traits.append("first call")
     elif not call.diff.holds_reply:
@@ -111,18 +114,20 @@ def traits_of(call: MainCall) -> list[Trait]:
         if message.counts.tokens >= _LONG_MESSAGE_TOKENS:
             traits.append("long message")
             break
-    if call.size.tools or (before and before.size.tools):
+    if size.tools or (before and before.size.tools):
         traits.append("tools offered")
     if call.snapshot.counts.tool_blocks:
         traits.append("tools used")
     if call.prompt.request.cache_needs_marker:
         traits.append("cache markers")
+    if size.truncated or (before and 2 * (size.total - before.size.total) <= size.sent - before.size.sent):
+        traits.append("count lags")  # the provider's total rose by at most half as much as ours
     if call.watermark:
         traits.append("watermark")
     if call.room and 2 * call.room.taken > call.room.capacity:
         traits.append("half full")
-    if call.outlook.growth.unbounded:
-        traits.append("unbounded growth")
+    if call.outlook.forecast and call.outlook.forecast.calls_left <= _FEW_CALLS_LEFT:
+        traits.append("few calls left")
     if call.outlook.acceleration:
         traits.append("rising steps")
     if call.shared:

@@ -9,7 +9,7 @@ from histwatch._findings._kind import Evidence, FindingKind
 from histwatch._hashing import value_hash
 from histwatch._measure.main_call import MainCall
 from histwatch._model import Message
-from histwatch._prompt.facts import details_in, searched_text, texts_in
+from histwatch._prompt.facts import details_in, may_hold_details, searched_text, texts_in
 from histwatch._prompt.message import USER, english_length
 
 _MAX_DETAILS = 16
@@ -50,6 +50,9 @@ class DroppedFacts(FindingKind[_Followed]):
     def check(self, call: MainCall, memory: _Followed | None, found: list[Evidence]) -> _Followed | None:
         if call.provider_holds_history:
             return None
+        if memory is None and not call.scope.facts:  # there is nothing to lose yet
+            details = _with_new_details(_NOTHING.details, call)
+            return _Followed(details, _NOTHING.facts) if details else None
         before = memory if memory and call.position.index != 1 else _NOTHING
         has_lost_messages = bool(call.cut or call.diff.removed)
         if has_lost_messages and _has_hidden_summary(call):
@@ -88,9 +91,10 @@ def _with_new_details(holders: dict[int, int], call: MainCall) -> dict[int, int]
         if message.kind != USER or len(holders) >= _MAX_DETAILS:
             continue
         parsed = call.prompt.at(position)
-        if parsed.sections or english_length(parsed.message.text) > _MAX_MESSAGE_CHARS:
+        text = parsed.message.text
+        if parsed.sections or not may_hold_details(text) or english_length(text) > _MAX_MESSAGE_CHARS:
             continue
-        if new := dict.fromkeys(details_in(parsed.message.text), message.fingerprint):
+        if new := dict.fromkeys(details_in(text), message.fingerprint):
             holders = dict(islice({**holders, **new}.items(), _MAX_DETAILS))
     return holders
 

@@ -80,6 +80,8 @@ class DuplicatedHistory(FindingKind[_Seen]):
     urgency = 300
 
     def check(self, call: MainCall, memory: _Seen | None, found: list[Evidence]) -> _Seen | None:
+        if memory is None and _is_a_plain_turn(call):
+            return None
         before = memory or _NOTHING
         copies = None
         if before.has_copies or may_have_copies(call.diff.added, call.diff.whole):
@@ -109,6 +111,18 @@ class DuplicatedHistory(FindingKind[_Seen]):
                 )
             found.append(evidence)
         return _Seen(copies is not None, opening, echoed) if copies or opening or echoed else None
+
+
+def _is_a_plain_turn(call: MainCall) -> bool:
+    """It only adds one reply and one question, and neither holds other text of the chat."""
+    added = call.diff.added
+    if call.diff.whole is not None or call.system_changed or call.quoted.count or len(added) != 2:
+        return False
+    if added[0].kind != REPLY or added[1].kind != USER:
+        return False
+    prompt = call.prompt
+    last = len(prompt.items) - 1
+    return not (_doubled_half(prompt.message(last - 1).text) or _doubled_half(prompt.message(last).text))
 
 
 def _opening_in_front_again(

@@ -42,6 +42,7 @@ class SilentTruncation(FindingKind[_Memory]):
     urgency = 100
     needs = ("usage",)
     shown_by = "calls in a row"
+    looks_at = ("count lags",)
 
     def check(self, call: MainCall, memory: _Memory | None, found: list[Evidence]) -> _Memory | None:
         """While the provider's count keeps up, the plateau is the last call, and need not be remembered."""

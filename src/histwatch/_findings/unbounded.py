@@ -4,7 +4,6 @@ from histwatch._findings._kind import Evidence, FindingKind, Values
 from histwatch._findings._wording import with_advice
 from histwatch._measure.main_call import MainCall
 
-_MAX_CALLS_LEFT = 50
 _ROOM = (
     "< There [is|was] room for {room:,} more tokens"
     "<, or about {turns:,} turn(s)><, or about {calls:,} call(s)>.>"
@@ -34,14 +33,14 @@ class Unbounded(FindingKind[None]):
     urgency = 320
     needs = ("limit", "shape")
     ends_when_bounded = True
-    looks_at = ("unbounded growth",)
+    looks_at = ("few calls left",)
     size_alarm = "not bounded"
 
     def check(self, call: MainCall, memory: None, found: list[Evidence]) -> None:
         forecast = call.outlook.forecast
         growth = call.outlook.growth
         room = call.room
-        if forecast is None or room is None or forecast.calls_left > _MAX_CALLS_LEFT:
+        if forecast is None or room is None:
             return
         if call.watermark or not growth.unbounded or room.output_takes_window:
             return

@@ -33,6 +33,9 @@ def compaction_of(call: ComparedCall, cut: Cut | None) -> Compaction | None:
 
 
 def cut_of_resent_history(call: ComparedCall, before: LastCall, size: Size) -> Cut | None:
+    may_be_shortened = call.reply.shortened or before.size.shortened or call.prompt.request.provider_may_trim
+    if call.diff.whole is None and not may_be_shortened:
+        return None
     # Messages leave a request one call after the provider has put its summary in their place.
     trend = before.trend
     was_counted = (

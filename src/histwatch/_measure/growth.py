@@ -78,7 +78,7 @@ def _resent(
     if call.system_diff.replaced:  # another stage's instructions and tools are not growth
         start = structs.replace(trend.start, system=counted.system, tool_schemas=counted.tool_schemas)
         trend = replace(trend, start=start)
-    else:
+    elif call.system is not before.system:
         move.system_growth = _system_growth(call, before)
     move.messages = call.snapshot.length
     move.cut = cut_of_resent_history(call, before, move.size)

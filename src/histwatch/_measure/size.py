@@ -11,7 +11,7 @@ from histwatch._record import Parts, TokenSource
 from histwatch._state.calibration import Calibration
 from histwatch._state.curve import Size
 from histwatch._state.profile import Profiles
-from histwatch._state.snapshot import Messages, count_runs
+from histwatch._state.snapshot import count_runs
 from histwatch._values import keep
 
 # How far a reported total can be above our count when the provider holds no history yet.
@@ -53,26 +53,34 @@ def calibrate(profiles: Profiles, call: ComparedCall) -> Calibration:
 def measure(call: ComparedCall, calibration: Calibration) -> Size:
     prompt = call.prompt
     counter = prompt.counter
-    newest = _since_last_reply(call)
+    current, documents = _newest_tokens(call)
     schema_size = counter.schema_size(prompt.request, bool(prompt.system))
     schemas = schema_size.tokens
-    counted = counted_parts(call, current=_current_tokens(call, newest), tool_schemas=schemas)
+    counted = counted_parts(call, current, schemas)
     expected = (
         counted if counter.exact else calibrated(counted, call.snapshot.counts.tool_blocks, calibration)
     )
-    sent = expected.total - expected.tool_schemas
+    expected_total = expected.total
+    sent = expected_total - expected.tool_schemas
 
     meaning = meaning_of_usage(call, sent, expected.tool_schemas, calibration.ratio)
-    reported = _reported_size(call, meaning)
+    reported = call.reply.input_tokens if meaning == "prompt" else _reported_size(call, meaning)
 
-    server = _tokens_on_server(call, reported, expected.total, schema_size.is_guess)
-    if server:
+    server = 0
+    if call.provider_holds_history:
+        server = _tokens_on_server(call, reported, expected_total, schema_size.is_guess)
+        expected_total += server
         counted = replace(counted, history=counted.history + server)
         expected = replace(expected, history=expected.history + server)
 
-    source = _source(call, meaning, reported, bool(schemas) and schema_size.is_guess)
-    unexplained = _unexplained(call, reported, source, expected.total)
-    total = expected.total + unexplained
+    source: TokenSource
+    if reported:
+        source = "reported"
+        unexplained = reported - expected_total
+    else:
+        source = _own_source(call, meaning, bool(schemas) and schema_size.is_guess)
+        unexplained = _unexplained_again(call, source)
+    total = expected_total + unexplained
     other_passes = None
     if meaning == "all passes":
         all_passes = call.reply.input_tokens or 0
@@ -80,11 +88,12 @@ def measure(call: ComparedCall, calibration: Calibration) -> Size:
         other_passes = all_passes - total
     if prompt.request.history in ("opaque", "unknown"):
         parts = Parts(other=total)
+    elif total == expected_total and not schemas:
+        parts = expected
     else:
         parts = _parts_of(total, call, expected, schemas)
 
     truncated = meaning == "truncated prompt"
-    documents = call.system.prompt.counts.retrieval + sum([message.counts.retrieval for message in newest])
     return Size(
         total=total,
         source=source,
@@ -93,16 +102,16 @@ def measure(call: ComparedCall, calibration: Calibration) -> Size:
         comparable=source == "reported"
         and not truncated
         and not (schemas and schema_size.is_guess and _did_hidden_work(call)),
-        passing=schemas + documents,
+        passing=schemas + documents + call.system.prompt.counts.retrieval,
         ratio=calibration.ratio,
-        tools=tool_use(call, calibration.scaled(schemas), calibration.ratio),
+        tools=tool_use(call, schemas and calibration.scaled(schemas), calibration.ratio),
         system_messages=len(prompt.system),
         other_passes=other_passes,
         sent=sent,
         truncated=truncated,
         shortened=call.reply.shortened,
         unexplained=unexplained,
-        server=min(server, parts.history),
+        server=server and min(server, parts.history),
         output=_output_tokens(call),
         reasoning=_reasoning_tokens(call),
     )
@@ -121,29 +130,30 @@ def _parts_of(total: int, call: ComparedCall, expected: Parts, schemas: int) -> 
 
 
 def _reported_size(call: ComparedCall, meaning: Meaning) -> int | None:
-    """The size of the prompt by the provider's count, if that count gives it."""
+    """The size by a count that is not simply that of the prompt, if that count gives it."""
     reply = call.reply
     if meaning == "without cached tokens":
         return (reply.input_tokens or 0) + (reply.cached_tokens or 0)
-    return reply.input_tokens if meaning in ("prompt", "truncated prompt") else None
+    return reply.input_tokens if meaning == "truncated prompt" else None
 
 
-def _since_last_reply(call: ComparedCall) -> Messages:
-    messages = call.diff.whole or call.diff.added
-    if len(messages) < call.snapshot.length and not count_runs(REPLY, messages):
+def _newest_tokens(call: ComparedCall) -> tuple[int, int]:
+    """What the user has said since the last reply, and the documents that came with it."""
+    diff = call.diff
+    messages = diff.whole or diff.added
+    if not diff.holds_reply and len(messages) < call.snapshot.length and not count_runs(REPLY, messages):
         messages = call.snapshot.last(_RECENT_MESSAGES)  # a retry, or more input before any reply
-    start = len(messages)
-    while start > 0 and messages[start - 1].kind != REPLY:
-        start -= 1
-    return messages[start:]
-
-
-def _current_tokens(call: ComparedCall, newest: Messages) -> int:
-    """What the user has said since the last reply."""
-    tokens = sum([message.counts.said for message in newest if message.kind in DIALOGUE])
-    if call.quoted.count and not call.diff.related:  # the app writes the history into this one message
-        return min(tokens, call.prompt.counter.text(call.quoted.text_after))
-    return tokens
+    said = 0
+    documents = 0
+    for message in reversed(messages):
+        if message.kind == REPLY:
+            break
+        documents += message.counts.retrieval
+        if message.kind in DIALOGUE:
+            said += message.counts.said
+    if call.quoted.count and not diff.related:  # the app writes the history into this one message
+        said = min(said, call.prompt.counter.text(call.quoted.text_after))
+    return said, documents
 
 
 def _has_uncountable(call: ComparedCall) -> bool:
@@ -152,8 +162,6 @@ def _has_uncountable(call: ComparedCall) -> bool:
 
 def _tokens_on_server(call: ComparedCall, reported: int | None, sent: int, guessed_schemas: bool) -> int:
     """The history that the provider holds: what it reports beyond what was sent."""
-    if not call.provider_holds_history:
-        return 0
     if call.before is None and _opens_conversation(call, reported, sent, guessed_schemas):
         return 0
     if reported:
@@ -177,10 +185,9 @@ def _opens_conversation(call: ComparedCall, reported: int | None, sent: int, gue
     return (reported or 0) <= _MAX_ERROR_SHARE * sent + _MAX_ERROR_TOKENS
 
 
-def _source(call: ComparedCall, meaning: Meaning, reported: int | None, guessed_schemas: bool) -> TokenSource:
+def _own_source(call: ComparedCall, meaning: Meaning, guessed_schemas: bool) -> TokenSource:
+    """Where the provider's count does not give the size."""
     counter = call.prompt.counter
-    if reported:
-        return "reported"
     if meaning != "absent" or call.prompt.request.has_unsent_prefix:
         return "estimated"
     if not counter.exact or call.provider_holds_history or _has_uncountable(call):
@@ -188,12 +195,10 @@ def _source(call: ComparedCall, meaning: Meaning, reported: int | None, guessed_
     return "estimated" if guessed_schemas else "counted"
 
 
-def _unexplained(call: ComparedCall, reported: int | None, source: TokenSource, expected: int) -> int:
-    if reported:
-        return reported - expected
+def _unexplained_again(call: ComparedCall, source: TokenSource) -> int:
+    """What the provider added last time, such as its own text about tools, it has added again."""
     if source == "counted" or call.before is None or call.diff.removed:
         return 0
-    # What the provider added last time, such as its own text about tools, it has added again.
     return max(call.before.size.unexplained, 0)
 
 

@@ -217,7 +217,8 @@ def _add_step(trend: Trend, step: Increment, system_growth: int) -> None:
     trend.steps = (step.tokens, *trend.steps)[:STEPS_KEPT]
     trend.began_turn = (step.began_turn, *trend.began_turn)[:STEPS_KEPT]
     trend.total_growth += step.tokens
-    trend.largest_step = max(trend.largest_step, step.tokens)
+    if step.tokens > trend.largest_step:
+        trend.largest_step = step.tokens
     trend.calls_since_cut += 1
     trend.turns_since_cut += step.began_turn
     if system_growth > 0:

@@ -92,13 +92,25 @@ def _matches_between_scripts(pattern: re.Pattern[str], text: str) -> list[str]:
     return [match for match in matches if match in text]
 
 
+def may_hold_details(text: str) -> bool:
+    """It is several times quicker than the patterns."""
+    return not text.isascii() or _has_digit_or_at_sign(text)
+
+
+def _has_digit_or_at_sign(text: str) -> bool:
+    for character in "1234567890@":  # noqa: SIM110, as `any` takes twice as long
+        if character in text:
+            return True
+    return False
+
+
 def details_in(text: str) -> Iterator[int]:
     """A hash of each, which is the same for its usual spellings."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text)  # Chinese keyboards also type wide digits and letters
         yield from map(text_hash, _CHINESE_STREET.findall(text))
         text = _SPOKEN_NUMBER.sub(lambda number: number[0].translate(_AS_DIGITS), text)
-    if not any(map(text.__contains__, "0123456789@")):  # this is several times quicker than the patterns
+    if not _has_digit_or_at_sign(text):
         return
     text = _PHONE.sub(r"\1\2\3", text)
     for match in _WORD.finditer(text):
