@@ -121,7 +121,7 @@ class ToolLoopCutsTask(Fault):
 @_named(
     "summary_takes_the_question",
     "task_lost",
-    _RESENT
+    {"wire": ("chat", "responses", "ollama", "dashscope")}  # the others refuse a prompt with no message
     | _WATCHED
     | _NO_BLOCKS
     | {"policy": ("summarise",), "summariser": ("transcript", "replay"), "summary_keeps": ("nothing",)}
