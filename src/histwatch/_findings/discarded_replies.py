@@ -18,7 +18,6 @@ class _Row(Struct, frozen=True, array_like=True, gc=False):
 class DiscardedReplies(FindingKind[_Row]):
     code = "discarded_replies"
     title = "A reply is thrown away on every turn"
-    past_title = "A reply was thrown away on every turn"
     raised_when = (
         "On four turns in a row, the same caller calls the model again within the turn, and the reply that "
         "it got is nowhere in the new prompt. Failed calls, tool calls and replies in JSON are not counted."
@@ -33,7 +32,7 @@ class DiscardedReplies(FindingKind[_Row]):
         "Call the model once the prompt is complete. If you start early to save time, add this turn's "
         "context before that call, so that its reply can be used."
     )
-    urgency = 305
+    urgency = 308
     shown_by = "an event"
     looks_at = ("reply missing",)
 
@@ -41,7 +40,7 @@ class DiscardedReplies(FindingKind[_Row]):
         before = call.before
         if before is None:
             return None
-        if call.position.opens_turn:
+        if call.position.opens_turn and not _asks_again(call, before):
             return _Row(memory.turns, has_this_turn=False) if memory and memory.has_this_turn else None
         if not _was_discarded(call, before):
             return memory
@@ -53,6 +52,11 @@ class DiscardedReplies(FindingKind[_Row]):
             values: Values = {"turns": row.turns, "tokens": before.size.total}
             found.append(Evidence("twice", values, wasted_tokens=before.size.total))
         return row
+
+
+def _asks_again(call: MainCall, before: LastCall) -> bool:
+    """Notes in the assistant's role can make the second call look like a new turn."""
+    return not call.diff.holds_reply and call.snapshot.last_keys(1) == before.snapshot.last_keys(1)
 
 
 def _was_discarded(call: MainCall, before: LastCall) -> bool:

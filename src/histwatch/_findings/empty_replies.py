@@ -4,8 +4,9 @@ from histwatch._findings._kind import Evidence, FindingKind
 from histwatch._measure.blocks import number_of
 from histwatch._measure.main_call import MainCall
 from histwatch._model import Message
-from histwatch._prompt.message import REPLY, USER
+from histwatch._prompt.message import REPLY, RESULT, USER
 from histwatch._prompt.prompt import Prompt
+from histwatch._prompt.text_tools import is_tool_call
 
 _MIN_REPLIES = 3  # a voice app stores an empty reply when the user interrupts at once
 
@@ -39,20 +40,25 @@ class EmptyReplies(FindingKind[None]):
 
 
 def _replies_if_all_empty(prompt: Prompt) -> list[int]:
-    """Their positions, the newest first. In a healthy history, the newest reply ends the search."""
+    """Their positions, the newest first. In a healthy history, the search ends in the last turn."""
     positions = []
     has_seen_text = False
     for position in reversed(range(len(prompt.items))):
         parsed = prompt.at(position)
         if parsed.kind == USER and has_seen_text:
             return []
-        if parsed.kind != REPLY or parsed.message.tool_calls:
+        if parsed.kind != REPLY or parsed.message.tool_calls or _calls_in_text(prompt, position):
             continue
         if _is_empty(parsed.message):
             positions.append(position)
         else:
             has_seen_text = True
     return positions
+
+
+def _calls_in_text(prompt: Prompt, position: int) -> bool:
+    has_result = position + 1 < len(prompt.items) and prompt.at(position + 1).kind == RESULT
+    return has_result or is_tool_call(prompt.message(position).text)
 
 
 def _is_empty(reply: Message) -> bool:
