@@ -73,6 +73,24 @@ def test_rising_totals_outweigh_any_reading_of_the_messages(seed):
             assert outlook.forecast.turns_left < 2_500
 
 
+@pytest.mark.parametrize("workers", [1, 3])
+@pytest.mark.parametrize("role", ["system", "user", "assistant"])
+@pytest.mark.parametrize("place", [0, 1])
+def test_a_second_call_with_notes_of_any_size_leaves_the_growth_a_turn(workers, role, place):
+    rng = random.Random(place)
+    pool, history, records = [Worker(limit=100_000) for _ in range(workers)], [SYSTEM], []
+    for _ in range(10):
+        question, answer = user(), assistant()
+        with_notes = [question]
+        with_notes.insert(place, user(rng.choice([60, 400, 900])) | {"role": role})
+        for messages, reply in (([question], assistant()), (with_notes, answer)):
+            records.append(rng.choice(pool).send([*history, *messages], reply, id="a", at=len(records) + 1))
+        history += [question, answer]
+    (conversation,) = group(records)
+    assert not conversation.bounded
+    assert conversation.growth.per_turn == pytest.approx(48, rel=0.25)
+
+
 def test_a_window_whose_messages_keep_getting_longer_is_not_bounded():
     chat = Chat(Worker(limit=100_000), window(5)).talk(8)
     assert chat.last.growth.shape == "flat"

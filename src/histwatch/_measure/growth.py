@@ -85,14 +85,23 @@ def _resent(
 
     added = added_messages(call)
     missed_calls = len(added) > 2 and count_runs(REPLY, added) > 1 and not position.duplicated_turns
-    if move.cut is None and call.snapshot.length and (call.diff.rewound or call.diff.is_retry or not added):
-        move.steps = []
+    replaced = _replaced_tokens(call, before, counted)
+    growth = lasting_growth(before.size, move.size, replaced)
+    if move.cut is None and call.snapshot.length and _is_sent_again(call, added):
+        move.pending = max(trend.pending + growth, 0)
     elif move.cut is None and (missed_calls or call.counter_changed):
         move.steps = _implied_steps(added, calibration)
     else:
-        growth = lasting_growth(before.size, move.size, _replaced_tokens(call, before, counted))
-        move.steps = [Increment(growth, move.began_turn)]
+        move.steps = [Increment(growth if replaced else growth + trend.pending, move.began_turn)]
     return advance(trend, move)
+
+
+def _is_sent_again(call: ComparedCall, added: Messages) -> bool:
+    """A retry or an edit. It may come with more context, but it does not go on from a reply."""
+    diff = call.diff
+    if diff.rewound or diff.is_retry or not added:
+        return True
+    return not diff.holds_reply and diff.related and all(message.kind not in DIALOGUE for message in added)
 
 
 def _chained(call: ComparedCall, before: LastCall, position: Position, move: Move) -> Trend:

@@ -98,6 +98,8 @@ def _new_turns(before: CallRecord, call: CallRecord, turn: int) -> int:
     goes_back = added < 0 and call.opens_turn is False and _saw(before, call)
     if goes_back and before.turn is not None and call.turn is not None:
         return min(call.turn - before.turn, 0)  # an edit can go back by several turns
+    if added == 1 and call.turn is not None and call.turn == before.turn and not call.compaction:
+        return 0  # a new turn brings a reply and an input
     opens_turn = call.parts.current > 0 if call.opens_turn is None else call.opens_turn
     ahead = (call.turn or 0) - turn if _may_follow_a_gap(before, call) else 0
     if _resends_history(before, call) and added < _MESSAGES_OF_A_CALL * ahead and not call.compaction:
@@ -183,7 +185,7 @@ def _is_retry(before: CallRecord, call: CallRecord, following: CallRecord | None
         return False
     if before.error:
         return not _provider_holds_history(call)
-    if call.parts != before.parts or trend.shape == "flat":
+    if call.parts.history != before.parts.history or trend.shape == "flat":
         return False
     # A full window can have the same size twice too, but then the next call has no more messages.
     return following is None or following.message_count > call.message_count

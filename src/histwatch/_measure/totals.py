@@ -11,6 +11,7 @@ turn's documents counts after all, if it never goes away. In every sequence of s
 
 from array import array
 from collections.abc import Sequence
+from itertools import pairwise, takewhile
 
 from histwatch._measure.acceleration import multiplies
 from histwatch._state.curve import CURVE_KEPT, Trend
@@ -23,7 +24,9 @@ _ROUNDING_TOKENS = 2
 
 # The totals rise if each is above the one before it, or above that of the same call in the turn before.
 _PERIODS = (1, 2, 3)  # in calls
+_CALLS_OF_PERIODS = [(period, call) for period in _PERIODS[1:] for call in range(period)]
 _MIN_PERIODS = 4
+_FAR_TOO_LOW = 0.7  # a slope, as a share of the totals' smaller rises
 _HIDDEN_SHARE = 0.25  # of the rise, that our steps leave out
 _SINGLE_EVENTS = 2  # such as new tools or a longer system prompt, which are rightly left out
 
@@ -38,6 +41,8 @@ def rise_through_cut(before: Trend, total: int, growth: int, began_turn: bool) -
     """Whether the totals rose almost as usual, although history seemed to leave."""
     if before.sliding or not before.curve or total < _REAL_FALL * before.curve[-1]:
         return False
+    if before.outgrew_window and total > before.curve[-2]:
+        return True
     usual = before.per_call or 0.0
     if began_turn and before.steps:  # whole turns are compared, as the calls of one turn differ
         turns = sum(before.began_turn)
@@ -66,23 +71,46 @@ def with_left_out(earlier: Integers, tokens: int) -> Integers:
     return array("q", [tokens, *earlier[: CURVE_KEPT - 2]])
 
 
-def hidden_steps(trend: Trend, seems_to_follow_a_gap: bool) -> list[int] | None:
-    """The totals' own steps, if ours have left out much of their rise time after time."""
-    curve = trend.curve
-    if len(curve) <= _MIN_PERIODS or not (seems_to_follow_a_gap or trend.left_out):
+def overruling_steps(trend: Trend) -> list[int] | None:
+    """The totals' own steps, if they show that the trend's slope is far too low."""
+    if len(trend.curve) <= _MIN_PERIODS:
         return None
-    rises = [curve[-age] - curve[-age - 1] for age in range(1, len(curve))]
-    if seems_to_follow_a_gap and multiplies(rises):  # other workers take no such even share of the calls
-        return rises[: _rising_calls(curve, 1)]
-    for period in _PERIODS:
-        starts = range(0, _rising_calls(curve, period), period)
+    rises = [newer - older for newer, older in pairwise(reversed(trend.curve))]
+    if trend.calls_since_gap < len(rises) and multiplies(rises):
+        return rises[: _rising_calls(trend.curve, 1)]  # other workers take no such even share of the calls
+    return _steps_left_out(trend, rises) or _steps_under_noise(trend, rises)
+
+
+def _steps_left_out(trend: Trend, rises: list[int]) -> list[int] | None:
+    """Our steps have left out much of the rise, time after time."""
+    for period in _PERIODS if trend.left_out else ():
+        starts = range(0, _rising_calls(trend.curve, period), period)
         if len(starts) < _MIN_PERIODS:
             continue
         periods = [(sum(trend.left_out[at : at + period]), sum(rises[at : at + period])) for at in starts]
         usual = sorted(periods)[:-_SINGLE_EVENTS]
         if sum(left_out for left_out, _ in usual) > _HIDDEN_SHARE * sum(rise for _, rise in usual):
-            return rises[: len(starts) * period]
+            return _evened([rise for _, rise in periods], period)
     return None
+
+
+def _steps_under_noise(trend: Trend, rises: list[int]) -> list[int] | None:
+    """One call of each turn rises steadily, although the others come with large text that does not last."""
+    rises = rises[: trend.calls_since_gap]
+    for period, newest in _CALLS_OF_PERIODS:
+        periods = [sum(rises[at : at + period]) for at in range(newest, len(rises) - period + 1, period)]
+        rising = list(takewhile(lambda rise: rise > 0, periods))
+        if len(rising) < _MIN_PERIODS or min(rises[: newest + period * len(rising)]) > 0:
+            continue
+        small_rise = sorted(rising)[1]
+        if period * (trend.per_call or 0.0) < _FAR_TOO_LOW * small_rise:
+            return _evened(rising[:1], period)[:newest] + _evened(rising, period)
+    return None
+
+
+def _evened(rises: Sequence[int], period: int) -> list[int]:
+    """Each period's rise, shared among its calls."""
+    return [(rise + call) // period for rise in rises for call in range(period)]
 
 
 def _rising_calls(curve: Sequence[int], period: int) -> int:

@@ -30,6 +30,7 @@ class Move(Struct):
     messages: int = 0  # in the prompt; 0 if the provider holds them
     system_growth: int = 0
     watermark: int | None = None
+    pending: int = 0  # as in Trend
     follows_a_gap: bool = False  # the total also holds the growth of calls for which there is no step
 
 
@@ -109,6 +110,7 @@ def advance(before: Trend, move: Move) -> Trend:
     trend.curve = before.curve[1 - CURVE_KEPT :]
     trend.curve.append(total)
     trend.turn_starts = (before.turn_starts << 1 | move.began_turn) % (1 << CURVE_KEPT)
+    trend.pending = move.pending
     if before.curve:
         _follow_totals(before, trend, move)
     trend.points_over_watermark = _points_over_watermark(before, trend, move) if move.watermark else 0
@@ -121,6 +123,7 @@ def _follow_totals(before: Trend, trend: Trend, move: Move) -> None:
         if totals.outgrow_window(trend, move.size.parts.history):
             trend.cut = None
             trend.sliding = False
+            trend.outgrew_window = True
             _set_slope(trend, move)
         return
 
@@ -129,11 +132,15 @@ def _follow_totals(before: Trend, trend: Trend, move: Move) -> None:
         left_out = move.size.total - before.curve[-1]
         for step in move.steps:
             left_out -= step.tokens
-    has_several_steps = len(move.steps) > 1
-    if not (left_out or before.left_out or has_several_steps):
-        return
-    trend.left_out = totals.with_left_out(before.left_out, left_out)
-    if steps := totals.hidden_steps(trend, seems_to_follow_a_gap=has_several_steps):
+    if left_out or before.left_out:
+        trend.left_out = totals.with_left_out(before.left_out, left_out)
+    if move.follows_a_gap or len(move.steps) > 1:
+        trend.calls_since_gap = 0
+    elif before.calls_since_gap < CURVE_KEPT:
+        trend.calls_since_gap = before.calls_since_gap + 1
+
+    is_in_doubt = trend.left_out or trend.calls_since_gap < CURVE_KEPT or min(trend.steps or (0,)) < 0
+    if is_in_doubt and (steps := totals.overruling_steps(trend)):
         trend.steps = tuple(steps)
         trend.began_turn = tuple([bool(trend.turn_starts >> age & 1) for age in range(len(steps))])
         trend.total_growth = sum(steps)

@@ -94,10 +94,12 @@ class Trend(Value):
     curve: Integers = NO_INTEGERS  # recent totals, oldest first
     turn_starts: int = 0  # a bit for each of those calls, set if it began a turn; the newest is the lowest
     left_out: Integers = NO_INTEGERS  # of each one's rise, what `steps` lack; newest first, and empty if none
+    calls_since_gap: int = CURVE_KEPT  # since a total that held the growth of calls that were not seen
 
     # Since the last compaction. The newest step is first.
     steps: tuple[int, ...] = ()
     began_turn: tuple[bool, ...] = ()  # for each step
+    pending: int = 0  # what a retry or an edit has added since the newest step; it belongs to the next one
     total_growth: int = 0
     largest_step: int = 0
     start: Parts = field(default_factory=Parts)  # the counted parts before these steps
@@ -109,6 +111,7 @@ class Trend(Value):
     turns_since_cut: int = 0
     window_length: int = 0  # at a sliding window's last cut
     window_rises: int = 0
+    outgrew_window: bool = False  # the totals went on rising under what seemed to be a sliding window
     system_rises: int = 0
     points_over_watermark: int = 0
     teeth: Teeth | None = None
