@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from histwatch._findings._kind import Evidence, FindingKind, Values
+from histwatch._measure.growth import is_sent_again
 from histwatch._measure.main_call import MainCall
 from histwatch._prompt.phrases import is_held, phrases_in, phrases_in_system_prompt
 from histwatch._state.conversation import LastCall
@@ -55,7 +56,9 @@ class DiscardedReplies(FindingKind[_Row]):
 
 
 def _asks_again(call: MainCall, before: LastCall) -> bool:
-    """Notes in the assistant's role can make the second call look like a new turn."""
+    """Notes for the turn can make the second call look like a new turn."""
+    if is_sent_again(call):
+        return True
     return not call.diff.holds_reply and call.snapshot.last_keys(1) == before.snapshot.last_keys(1)
 
 

@@ -85,23 +85,27 @@ def _resent(
 
     added = added_messages(call)
     missed_calls = len(added) > 2 and count_runs(REPLY, added) > 1 and not position.duplicated_turns
-    replaced = _replaced_tokens(call, before, counted)
-    growth = lasting_growth(before.size, move.size, replaced)
-    if move.cut is None and call.snapshot.length and _is_sent_again(call, added):
-        move.pending = max(trend.pending + growth, 0)
+    if move.cut is None and call.snapshot.length and is_sent_again(call):
+        move.began_turn = False
+        move.pending = max(trend.pending + lasting_growth(before.size, move.size), 0)
     elif move.cut is None and (missed_calls or call.counter_changed):
         move.steps = _implied_steps(added, calibration)
     else:
+        replaced = _replaced_tokens(call, before, counted)
+        growth = lasting_growth(before.size, move.size, replaced)
         move.steps = [Increment(growth if replaced else growth + trend.pending, move.began_turn)]
     return advance(trend, move)
 
 
-def _is_sent_again(call: ComparedCall, added: Messages) -> bool:
-    """A retry or an edit. It may come with more context, but it does not go on from a reply."""
+def is_sent_again(call: ComparedCall) -> bool:
+    """A retry or an edit. It may come with more context, but it does not go on from the last reply."""
     diff = call.diff
-    if diff.rewound or diff.is_retry or not added:
+    if diff.rewound or diff.is_retry or not diff.added:
         return True
-    return not diff.holds_reply and diff.related and all(message.kind not in DIALOGUE for message in added)
+    if diff.holds_reply or not diff.related:
+        return False
+    kinds = {message.kind for message in diff.added} & DIALOGUE
+    return not kinds or (kinds == {USER} and call.caller.answers and diff.whole is None)
 
 
 def _chained(call: ComparedCall, before: LastCall, position: Position, move: Move) -> Trend:
