@@ -1,7 +1,7 @@
 """How often the findings are right, on made-up apps in every wire format and in English and Chinese.
 
-    python benchmarks/faults.py                    32 apps for each fault, and 400 with no fault
-    python benchmarks/faults.py --apps 8 clock_on_top none
+    uv run python benchmarks/faults.py                    32 apps for each fault, and 400 with no fault
+    uv run python benchmarks/faults.py --apps 8 clock_on_top none
 
 Each error is printed with the arguments that show its app in benchmarks/simulator.py.
 The exit code is 1 if a target is missed.
@@ -12,9 +12,8 @@ import logging
 import sys
 from collections import Counter
 from itertools import cycle, islice, product
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+import checkout  # noqa: F401
 
 from simulator.faults import FAULTS
 from simulator.verdicts import judge, wires_of

@@ -1,7 +1,7 @@
 """Which facts survive a long chat, and at what cost: a sliding window, LangChain's middleware, the compactor.
 
-    python benchmarks/kept_facts.py                  # a stand-in summariser that forgets on purpose
-    python benchmarks/kept_facts.py --url http://127.0.0.1:8080/v1 --model NAME --chats 1 --turns 30
+    uv run python benchmarks/kept_facts.py                  # a stand-in summariser that forgets on purpose
+    uv run python benchmarks/kept_facts.py --url http://127.0.0.1:8080/v1 --model NAME --chats 1 --turns 30
 
 It prints a Markdown table. docs/remedies.md has the method and the results.
 """
@@ -11,6 +11,7 @@ import os
 import random
 from dataclasses import dataclass
 
+import checkout  # noqa: F401
 import openai
 import tiktoken
 from langchain.agents.middleware import SummarizationMiddleware

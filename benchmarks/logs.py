@@ -1,15 +1,18 @@
 """What it costs to read other tools' logs, at the usual size and at ten times that.
 
-    python benchmarks/logs.py
+    uv run python benchmarks/logs.py
 
 The times are CPU time for reading and grouping the calls, after one small log has loaded the vocabulary.
 """
 
+import argparse
 import json
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+import checkout  # noqa: F401
 
 from histwatch._logs import read_calls
 from histwatch._report.conversations import group
@@ -61,11 +64,15 @@ CASES = {
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the turns of each chat")
+    scale = parser.parse_args().scale
     print(f"{'log':<20} {'calls':>6} {'file MB':>8} {'seconds':>8} {'ratio':>6}")
     for name, (make, usual, tenfold) in CASES.items():
         measure(make, 1, 3)
         before = None
-        for chats, turns in (usual, tenfold):
+        for chats, usual_turns in (usual, tenfold):
+            turns = max(round(usual_turns * scale), 2)
             seconds, size = measure(make, chats, turns)
             ratio = f"{seconds / before:.1f}" if before else ""
             print(f"{name:<20} {chats * turns:>6,} {size:>8.1f} {seconds:>8.2f} {ratio:>6}", flush=True)

@@ -1,14 +1,18 @@
-"""Memory that histwatch holds beyond its vocabulary.   uv run python benchmarks/memory.py   (Linux)
+"""Memory that histwatch holds beyond its vocabulary. It needs Linux.
+
+    uv run python benchmarks/memory.py
 
 Calls go in where a patched client hands them over, so that the client's own garbage is not measured.
 """
 
+import argparse
 import gc
 import logging
 import os
 import random
 from pathlib import Path
 
+import checkout  # noqa: F401
 import workload
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
@@ -40,6 +44,9 @@ def converse(turns, window=None):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--conversations", type=int, default=10_000)
+    conversations = parser.parse_args().conversations
     logging.disable()
     meters = MeterProvider(metric_readers=[InMemoryMetricReader()])
     histwatch.instrument(tracer_provider=TracerProvider(), meter_provider=meters)
@@ -50,15 +57,15 @@ def main():
     def show(what):
         print(f"{megabytes() - base:6.1f} MB  {what}", flush=True)
 
-    for _ in range(10_000):
+    for _ in range(conversations):
         converse(20)
-    show("10,000 live conversations of 20 turns")
+    show(f"{conversations:,} live conversations of 20 turns")
     for quarter in range(1, 5):
-        for _ in range(2_500):
+        for _ in range(conversations // 4):
             converse(20)
-        show(f"after {quarter * 50_000:,} more calls, of ever-new conversations")
-    converse(100_000, window=21)
-    show("after one conversation of 100,000 turns under a window")
+        show(f"after {quarter * (conversations // 4) * 20:,} more calls, of ever-new conversations")
+    converse(10 * conversations, window=21)
+    show(f"after one conversation of {10 * conversations:,} turns under a window")
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ import statistics
 import time
 from dataclasses import dataclass
 
+import checkout  # noqa: F401
 from rich.console import Console
 from rich.table import Table
 

@@ -6,6 +6,7 @@ A task wakes every millisecond while the call runs and is analysed. The pause is
 whole process used between two of its wake-ups, so time in which the worker holds the interpreter counts too.
 """
 
+import argparse
 import asyncio
 import base64
 import logging
@@ -13,6 +14,7 @@ import random
 import statistics
 import time
 
+import checkout  # noqa: F401
 import openai
 import workload
 from rich.console import Console
@@ -22,7 +24,6 @@ import histwatch
 from histwatch._tokens import vocabulary
 
 BYTES = 5_000_000
-ROUNDS = 5
 AFTER_THE_CALL = 1.0  # seconds; the worker has analysed the call by then
 
 
@@ -127,13 +128,19 @@ def pause_with(settings, messages):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("-k", default="", help="only the requests whose name has this text")
+    args = parser.parse_args()
     logging.disable()
     modes = [{}, {"background": False}, {"background": True}]
     table = Table("5 MB of", "pause alone, ms", "added inline", "added in the background")
     for name, make in REQUESTS.items():
+        if args.k not in name:
+            continue
         alone, *watched = [
             statistics.median(
-                pause_with(settings, make(random.Random(f"{settings}{seed}"))) for seed in range(ROUNDS)
+                pause_with(settings, make(random.Random(f"{settings}{seed}"))) for seed in range(args.rounds)
             )
             for settings in modes
         ]

@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+import checkout  # noqa: F401
 
 from support.calls import compacted, lines, play, window
 

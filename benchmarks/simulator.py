@@ -1,10 +1,10 @@
 """How often histwatch is right about made-up apps whose answers are known.
 
-    python benchmarks/simulator.py                          1,000 apps
-    python benchmarks/simulator.py --apps 100 ids=none      with a choice fixed
-    python benchmarks/simulator.py --plain policy=mask      with every other choice at its plainest
-    python benchmarks/simulator.py --seed 7                 one app: each call's truth beside the result
-    python benchmarks/simulator.py --seed 7 --call 12       the bodies of one call
+    uv run python benchmarks/simulator.py                          1,000 apps
+    uv run python benchmarks/simulator.py --apps 100 ids=none      with a choice fixed
+    uv run python benchmarks/simulator.py --plain policy=mask      with every other choice at its plainest
+    uv run python benchmarks/simulator.py --seed 7                 one app: each call's truth and result
+    uv run python benchmarks/simulator.py --seed 7 --call 12       the bodies of one call
 
 tests/simulator/choices.py lists the choices. The exit code is 1 if a target is missed.
 """
@@ -15,9 +15,8 @@ import logging
 import sys
 import time
 from collections import Counter, defaultdict
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+import checkout  # noqa: F401
 
 from simulator.choices import PLAIN, draw
 from simulator.scoring import VALUES, VIEWS, Score, judge, shortfalls

@@ -1,11 +1,12 @@
 """CPU that histwatch adds to one WebSocket frame of audio, beside the cost of decoding that frame's JSON.
 
-    python benchmarks/sockets.py
+    uv run python benchmarks/sockets.py
 
 Each client's wrappers are put on a connection whose own methods do nothing, so that the network adds no
 noise. A connection to anything but a model has no wrapper. The exit code is 1 if a frame takes over 2 µs.
 """
 
+import argparse
 import asyncio
 import inspect
 import json
@@ -14,6 +15,7 @@ import time
 from dataclasses import dataclass
 from types import SimpleNamespace
 
+import checkout  # noqa: F401
 from opentelemetry.sdk.trace import TracerProvider
 
 import histwatch
@@ -22,7 +24,6 @@ from histwatch._capture.transports import aiohttp_websockets, websocket_client, 
 
 TARGET_US = 2
 FRAMES = 5_000
-ROUNDS = 30
 SOUND = "A" * 6_400  # 100 ms of 16-bit sound at 24 kHz, in base64
 
 
@@ -117,11 +118,11 @@ async def microseconds(method, *args, times=FRAMES):
     return (time.process_time() - start) / times * 1e6
 
 
-async def best(method, *args, times=FRAMES):
-    return min([await microseconds(method, *args, times=times) for _ in range(ROUNDS)])
+async def best(rounds, method, *args, times=FRAMES):
+    return min([await microseconds(method, *args, times=times) for _ in range(rounds)])
 
 
-async def added(client, service):
+async def added(client, service, rounds):
     """The microseconds added to a sent frame, and to a received one."""
     bare = client.connection()
     watched = client.connection()
@@ -132,19 +133,23 @@ async def added(client, service):
         await microseconds(getattr(watched, client.receive), times=1)
 
     async def difference(name, *args):
-        return await best(getattr(watched, name), *args) - await best(getattr(bare, name), *args)
+        with_wrapper = await best(rounds, getattr(watched, name), *args)
+        return with_wrapper - await best(rounds, getattr(bare, name), *args)
 
     return await difference(client.send, json.dumps(service.microphone)), await difference(client.receive)
 
 
 async def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=30)
+    rounds = parser.parse_args().rounds
     histwatch.instrument(tracer_provider=TracerProvider(), tokenizer="estimate")
     worst = 0
     print(f"{'':35}{'sent':>9}{'received':>11}{'of json.loads':>15}")
     for service_name, service in SERVICES.items():
-        decoding = await best(json.loads, json.dumps(service.speaker), times=500)
+        decoding = await best(rounds, json.loads, json.dumps(service.speaker), times=500)
         for client_name, client in CLIENTS.items():
-            sent, received = await added(client, service)
+            sent, received = await added(client, service, rounds)
             slower = max(sent, received)
             worst = max(worst, slower)
             print(

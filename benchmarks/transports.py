@@ -1,15 +1,19 @@
-"""What the HTTP layer adds to a request that is not a model call: `python benchmarks/transports.py`.
+"""What the HTTP layer adds to a request that is not a model call.
+
+    uv run python benchmarks/transports.py
 
 A whole request takes a hundred times as long as the wrapper, and varies by more than the wrapper costs. So
 each library's sending method is replaced by one that returns at once, and histwatch patches that.
 """
 
+import argparse
 import asyncio
 import sys
 import time
 
 import aiohttp
 import botocore.client
+import checkout  # noqa: F401
 import httpx
 import httpx2
 import requests
@@ -19,7 +23,6 @@ import histwatch
 TARGET_US = 5
 URL = "https://shop.example/v1/customers/42/payments?expand=card"
 REQUESTS = 5_000
-ROUNDS = 15
 
 
 def returns_at_once(*args, **kwargs):
@@ -44,18 +47,21 @@ def senders(method, session):
     }
 
 
-def microseconds(send):
+def microseconds(send, rounds):
     """CPU time for one request, in the quickest round."""
-    rounds = []
-    for _ in range(ROUNDS):
+    seconds = []
+    for _ in range(rounds):
         started = time.process_time()
         for _ in range(REQUESTS):
             send()
-        rounds.append(time.process_time() - started)
-    return min(rounds) / REQUESTS * 1e6
+        seconds.append(time.process_time() - started)
+    return min(seconds) / REQUESTS * 1e6
 
 
 async def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=15)
+    rounds = parser.parse_args().rounds
     httpx.Client.send = returns_at_once
     httpx2.AsyncClient.send = returns_at_once
     requests.Session.send = returns_at_once
@@ -67,9 +73,9 @@ async def main():
             for method in ("GET", "POST")
             for name, send in senders(method, session).items()
         }
-        unwatched = {name: microseconds(send) for name, send in ways.items()}
+        unwatched = {name: microseconds(send, rounds) for name, send in ways.items()}
         histwatch.instrument(tokenizer="estimate")
-        added = {name: microseconds(send) - unwatched[name] for name, send in ways.items()}
+        added = {name: microseconds(send, rounds) - unwatched[name] for name, send in ways.items()}
     for name, cost in added.items():
         print(f"{name:24}{cost:5.1f} µs")
     print(f"most added: {max(added.values()):.1f} µs; target: under {TARGET_US} µs")

@@ -1,6 +1,6 @@
 """How close the report's what-if comes to really running each policy.
 
-    python benchmarks/what_if.py LOGS.jsonl WATERMARK...
+    uv run python benchmarks/what_if.py LOGS.jsonl WATERMARK...
 
 Each line of the file is a conversation with `model`, `messages` and maybe `tools`.
 """
@@ -9,7 +9,7 @@ import json
 import sys
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+import checkout  # noqa: F401
 
 from histwatch._report.what_if import compare
 from support.policies import really_sent, recorded

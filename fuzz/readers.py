@@ -1,6 +1,6 @@
 """Fuzz the report's readers: any file must give a report or a ValueError.
 
-    pip install atheris && python fuzz/readers.py -max_total_time=120
+    uv run --with atheris python fuzz/readers.py -max_total_time=120
 
 Bytes alone seldom stay JSON, so most inputs are read as edits to the values of a valid file.
 """

@@ -1,4 +1,3 @@
-import importlib.util
 import json
 import os
 import sys
@@ -8,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from histwatch import _guard
+from support.vocabulary import use_bundled_vocabularies
 
 for name in list(os.environ):
     ours = name.startswith(("HISTWATCH_TEST_", "HISTWATCH_CI_"))
@@ -17,14 +17,23 @@ os.environ["LANGSMITH_TRACING"] = "false"
 os.environ.pop(
     "PYTHONDONTWRITEBYTECODE", None
 )  # or each program that a test starts compiles its imports again
-if "TIKTOKEN_CACHE_DIR" not in os.environ:
-    llama_index = importlib.util.find_spec("llama_index").submodule_search_locations[0]
-    os.environ["TIKTOKEN_CACHE_DIR"] = str(Path(llama_index, "core", "_static", "tiktoken_cache"))
+use_bundled_vocabularies()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
 REQUIRED = os.environ.get("HISTWATCH_TEST_REQUIRE") == "1"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config):
+    """The whole suite runs on every core. A run that names its files, or has `-n`, is left as it is."""
+    whole_suite = config.args_source is pytest.Config.ArgsSource.TESTPATHS
+    is_worker = hasattr(config, "workerinput")
+    if whole_suite and not is_worker and config.getoption("numprocesses", "no xdist") is None:
+        config.option.numprocesses = "auto"
+        config.option.maxprocesses = 8  # each worker imports every client, and loads a vocabulary
+    return (yield)
 
 
 def _fail_if_skipped(report):

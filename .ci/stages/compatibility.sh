@@ -23,9 +23,9 @@ export TIKTOKEN_CACHE_DIR="$(echo "$PWD"/.venv/lib/*/site-packages/llama_index/c
 oldest() {
   echo "--- Python 3.10, oldest dependencies"
   uv venv --quiet --python "$python_oldest" "$work/oldest"
-  uv pip compile --quiet --python "$work/oldest" --resolution lowest-direct --extra report pyproject.toml \
+  uv pip compile --quiet --python "$work/oldest" --resolution lowest-direct --all-extras pyproject.toml \
     --constraints <(echo 'httpx<0.28') --output-file "$work/oldest.txt"  # openai before 1.55 fails on a later httpx
-  grep -E '^(openai|opentelemetry-sdk|rich|tiktoken|wrapt|plotly|jinja2|genai-prices)==' "$work/oldest.txt"
+  grep -E '^(openai|opentelemetry-sdk|rich|tiktoken|wrapt|plotly|jinja2|genai-prices|msgspec|xxhash|redis)==' "$work/oldest.txt"
   uv pip install --quiet --python "$work/oldest" --requirements "$work/oldest.txt" --editable . \
     aiohttp anthropic boto3 gevent hypothesis langchain-core ollama pillow pytest pyyaml websockets
   PYTHONPATH=tests "$work/oldest/bin/pytest" -p support.absent_packages "${quick[@]}"

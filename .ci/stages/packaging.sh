@@ -9,6 +9,10 @@ uv build --quiet --out-dir "$work/dist"  # the wheel is built from the source ar
 cd "$work"
 wheel="$(echo dist/*.whl)"
 
+echo "--- the wheel holds each file of the package, with its data and templates"
+diff <(git -C "$repository/src" ls-files histwatch | sort) \
+  <("$repository/.venv/bin/python" -m zipfile --list "$wheel" | grep -o '^histwatch/[^ ]*' | sort)
+
 for source in "$wheel" "histwatch @ git+file://$repository"; do
   echo "--- $source"
   uv venv --quiet --clear env
