@@ -1,4 +1,4 @@
-"""`histwatch doctor`: what would be watched in this environment, and where its spans would go."""
+"""`histwatch doctor`: what would be watched in this environment, and whether its outputs answer."""
 
 import argparse
 import contextlib
@@ -15,10 +15,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from histwatch._capture import Integration
 
-HELP = "List what histwatch would watch in this environment, and where spans would go."
+HELP = "List what histwatch would watch here, and check the endpoint, the store and the vocabulary."
 
 _PATCHED = "patched"
-_VOCABULARY_SECONDS = 5.0
 # Importing a framework to examine it should not report to its makers, or download anything.
 _NO_TELEMETRY = {
     "CREWAI_DISABLE_TELEMETRY": "true",
@@ -30,18 +29,33 @@ _NO_TELEMETRY = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    pass
+    parser.add_argument("--strict", action="store_true", help="exit with 1 if a check finds a problem")
 
 
 def run(args: argparse.Namespace) -> int:
+    from histwatch._cli import probes
     from histwatch._instrument import check_disabled
     from histwatch._settings import Settings
     from histwatch._sinks import outputs
-    from histwatch._tokens import vocabulary
+    from histwatch._sinks.endpoints import Urls
 
     settings = Settings.from_environment()
     check_disabled(settings.disable)
-    destination = outputs.describe(settings)  # first, since importing a framework can load a .env file
+
+    # These come first: importing a framework can load a .env file, and patches the HTTP libraries.
+    destination = outputs.describe(settings)
+    urls = Urls.of(settings.endpoint)
+    store = probes.of_store(settings.store)
+    receivers = [probes.of_receiver("traces", urls.traces)] if urls.traces else []
+    if urls.metrics:
+        receivers.append(probes.of_receiver("metrics", urls.metrics))
+    answers = [receiver.result() for receiver in receivers]
+    sections = {
+        "Vocabulary": probes.of_vocabulary(settings.tokenizer),
+        "Spans, if instrument() is given no arguments": [probes.Result(destination), *answers],
+        "Store": [store.result()],
+    }
+
     os.environ.update(_NO_TELEMETRY)
     print(f"histwatch {importlib.metadata.version('histwatch')}, Python {platform.python_version()}")
 
@@ -49,16 +63,10 @@ def run(args: argparse.Namespace) -> int:
     patched = _list_integrations(settings.disable)
     _list_other_clients(patched)
 
-    print("\nVocabulary")
-    if settings.tokenizer == "estimate":
-        print("  none: HISTWATCH_TOKENIZER is estimate")
-    else:
-        vocabulary.wait(_VOCABULARY_SECONDS)
-        for name, state in vocabulary.status().items():
-            print(f"  {name}: {state}")
-
-    print(f"\nSpans, if instrument() is given no arguments\n  {destination}")
-    return 0
+    for heading, results in sections.items():
+        print(f"\n{heading}", *results, sep="\n  ")
+    has_problem = any(result.is_problem for results in sections.values() for result in results)
+    return 1 if has_problem and args.strict else 0
 
 
 def _list_integrations(disabled: Collection[str]) -> set[str]:

@@ -18,7 +18,7 @@ from opentelemetry import context
 from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.metrics import MeterProvider
-from opentelemetry.sdk.metrics.export import MetricExportResult, PeriodicExportingMetricReader
+from opentelemetry.sdk.metrics.export import MetricExportResult, MetricsData, PeriodicExportingMetricReader
 from opentelemetry.sdk.metrics.view import ExplicitBucketHistogramAggregation, View
 from opentelemetry.sdk.resources import SERVICE_INSTANCE_ID, SERVICE_NAME, OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
@@ -27,6 +27,7 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 from histwatch._guard import Guard, count_lost, logger, lost_calls, ours, say_once, suppress
 from histwatch._printable import printable_url
 from histwatch._process import process, start_thread, wait_until
+from histwatch._sinks.endpoints import Signal
 from histwatch._sinks.metrics import BUCKETS
 
 _SPAN_DELAY_MS = 400  # with the wait for analysis, a span leaves within a second of its call
@@ -69,6 +70,14 @@ class _Exporter:
         return getattr(self._exporter, name)
 
     def export(self, *args: Any, **kwargs: Any) -> Any:
+        result, reason = self.attempt(*args, **kwargs)
+        self.has_failed = False
+        if reason is not None:
+            self._note_failure(reason)
+        return result
+
+    def attempt(self, *args: Any, **kwargs: Any) -> tuple[Any, str | None]:
+        """The exporter's result, and the reason if that is a failure."""
         # With this key, the app's instrumentor for HTTP makes no span of our request.
         token = context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
         complaints = _exporting.complaints = []
@@ -80,14 +89,13 @@ class _Exporter:
         finally:
             _exporting.complaints = None
             context.detach(token)
-        self.has_failed = False
-        if result is self._failure:
-            reason = _SECRETS.sub("", complaints[0]) if complaints else "no reason given"
-            self._note_failure(reason[:200])
-        return result
+        if result is not self._failure:
+            return result, None
+        reason = _SECRETS.sub("", complaints[0]) if complaints else "no reason given"
+        return result, " ".join(reason[:200].split())
 
     def _note_failure(self, reason: str) -> None:
-        if self._failure is MetricExportResult.FAILURE and "code: 404" in reason:
+        if self._failure is MetricExportResult.FAILURE and takes_no_metrics(reason):
             logger.debug("%s takes no metrics, as is usual for Jaeger.", self.url)
             return
         self.has_failed = True
@@ -96,8 +104,25 @@ class _Exporter:
             "histwatch could not send to %s (%s). Check that an OTLP/HTTP receiver listens there, usually "
             "on port 4318. It keeps trying, and the app is unaffected. This is logged once.",
             self.url,
-            " ".join(reason.split()),
+            reason,
         )
+
+
+def takes_no_metrics(reason: str) -> bool:
+    """Jaeger has no such path. Phoenix serves a page there, to which nothing can be posted."""
+    return "code: 404" in reason or "code: 405" in reason
+
+
+def why_refused(signal: Signal, url: str, seconds: int) -> str | None:
+    """Send an empty batch, with the headers and certificates of a real one. None if the receiver takes it."""
+    if signal == "traces":
+        exporter = _Exporter(OTLPSpanExporter(url, timeout=seconds), url, SpanExportResult.FAILURE)
+        _, reason = exporter.attempt([])
+    else:
+        exporter = _Exporter(OTLPMetricExporter(url, timeout=seconds), url, MetricExportResult.FAILURE)
+        _, reason = exporter.attempt(MetricsData([]))
+    exporter.shutdown()
+    return reason
 
 
 class _Sender:
