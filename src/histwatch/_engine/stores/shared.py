@@ -48,6 +48,7 @@ class SharedStore(MemoryStore):
         self._pause_seconds = 0.0
         self._paused_until = 0.0
         self._reporter = os.urandom(8).hex()
+        self._gap = 0.0  # between the last two collections
         self._collected_at: float | None = None
         self._has_left = False
         self._start_batch()
@@ -206,7 +207,9 @@ class SharedStore(MemoryStore):
             return []
         now = time.monotonic()
         earlier, self._collected_at = self._collected_at, now
-        lease_seconds = max(_LEASE_IN_COLLECTIONS * (now - (earlier or now)), _FIRST_LEASE_SECONDS)
+        # Two meter providers may collect just after each other, so the longer of two gaps counts.
+        gap_before, self._gap = self._gap, now - (earlier or now)
+        lease_seconds = max(_LEASE_IN_COLLECTIONS * max(self._gap, gap_before), _FIRST_LEASE_SECONDS)
         if earlier is None:
             lease_seconds = max(_LEASE_IN_COLLECTIONS * _export_seconds(), lease_seconds)
         try:
