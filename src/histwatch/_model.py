@@ -183,6 +183,7 @@ class Reply:
     removed_tokens: int | None = None  # by how much, counted from all that the request sent
     pending: bool = False  # the work goes on in the background; the app will fetch the real reply by `id`
     billing: Billing | None = None
+    first_chunk_seconds: float | None = None  # until a stream's first piece, which may hold no content
 
     @property
     def input_is_sum(self) -> bool:
@@ -195,7 +196,11 @@ class CallSite(Struct, frozen=True, gc=False):
 
     file: str
     line: Annotated[int, Meta(ge=0)]
-    function: str
+    function: str  # with its module and class, such as "shop.chat.Bot.answer"
+
+    @property
+    def short_function(self) -> str:
+        return self.function.rpartition(".")[2]
 
 
 class OuterId(Struct, frozen=True, gc=False):

@@ -46,7 +46,7 @@ def test_the_site_is_the_nearest_line_of_the_app():
     scope = through("litellm/main.py")()
     assert scope.site.line == sys._getframe().f_lineno - 1
     assert scope.site.file == __file__
-    assert scope.site.function == "test_the_site_is_the_nearest_line_of_the_app"
+    assert scope.site.function == f"{__name__}.test_the_site_is_the_nearest_line_of_the_app"
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,14 @@ def test_a_span_gives_back_the_whole_record_but_its_curve(record, convert):
     assert read_back(record, convert) == replace(record, growth=replace(record.growth, curve=()))
 
 
+def test_a_span_that_logfire_has_scrubbed_keeps_its_conversation():
+    attributes = to_attributes(replace(BARE, conversation_id="session-7", conversation_source="session"))
+    for name in ("histwatch.conversation.id", "histwatch.conversation.source"):
+        attributes[name] = "[Scrubbed due to 'session']"
+    record = from_attributes(attributes, 1, 1)
+    assert (record.conversation_id, record.conversation_source) == ("session-7", "session")
+
+
 def test_what_is_unknown_is_left_out_but_every_part_is_set():
     attributes = {name.removeprefix("histwatch."): value for name, value in to_attributes(BARE).items()}
     assert {name: value for name, value in attributes.items() if not isinstance(value, str)} == {

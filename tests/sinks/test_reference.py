@@ -41,7 +41,7 @@ def test_the_genai_attributes_are_documented(outputs, sinks, telemetry):
         server=("a.test", 1),
     )
     counts = dict.fromkeys(["input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens"], 1)
-    reply = Reply(id="r", finish_reasons=("stop",), **counts)
+    reply = Reply(id="r", finish_reasons=("stop",), cache_written_tokens=1, first_chunk_seconds=0.2, **counts)
     emit(sinks, FULL, request, reply)
     emit(outputs.configure(Settings(genai_spans=True), None, None), FULL, request, reply)
     plain, genai = (set(span.attributes) for span in telemetry.spans)

@@ -13,6 +13,7 @@ from opentelemetry import context as otel_context
 from histwatch import _scope
 from histwatch._capture import held, site
 from histwatch._capture.evidence import Doubt
+from histwatch._capture.suppression import is_suppressed
 from histwatch._engine import runtime as _runtime
 from histwatch._engine.finished_call import Endpoint, FinishedCall, NotedCall
 from histwatch._formats import Events, endings
@@ -39,11 +40,12 @@ process.after_fork(_whole.clear)
 class Start:
     """Where and when a call begins. It is made in the caller's context."""
 
-    __slots__ = ("clock_ns", "parent", "scope", "time_ns")
+    __slots__ = ("clock_ns", "is_suppressed", "parent", "scope", "time_ns")
 
     def __init__(self, scope: Scope | None = None) -> None:
         self.scope = site.located(scope or _scope.current())
         self.parent = otel_context.get_current()
+        self.is_suppressed = bool(self.parent) and is_suppressed(self.parent)
         self.time_ns = time.time_ns()
         self.clock_ns = time.perf_counter_ns()
         discard_fallback()
@@ -53,6 +55,8 @@ def record_answered(
     start: Start, endpoint: Endpoint, body: dict[str, Any], sent: bytes | None, reply: bytes
 ) -> None:
     """The short way to end a call, for one that needs no `Call`: its whole reply is here."""
+    if start.is_suppressed:
+        return
     duration_ns = time.perf_counter_ns() - start.clock_ns
     if _whole:  # one of them may be the turn before this one
         _finish_calls_left_since(start.clock_ns)
@@ -82,6 +86,7 @@ class Call:
     """
 
     __slots__ = (
+        "_first_piece_ns",
         "_first_token_ns",
         "_loops",
         "_pending",
@@ -103,6 +108,7 @@ class Call:
         """Whoever gives a `start` has told the runtime and the held calls already."""
         self._pending = [_Pending(request, complete_request, doubt)]  # list.pop is atomic: no lock is needed
         self._start = start or Start(scope)
+        self._first_piece_ns: int | None = None
         self._first_token_ns: int | None = None
         self._whole_ns: int | None = None  # on the clock: the latest piece since the model finished
         self._loops = 0  # how many of the app's loops are running over the stream
@@ -134,6 +140,8 @@ class Call:
 
     def piece_arrived(self) -> None:
         """The stream's events have read one more piece."""
+        if self._first_piece_ns is None:
+            self._first_piece_ns = time.perf_counter_ns() - self._start.clock_ns
         for pending in self._pending:
             if pending.events and pending.events.has_content:
                 self.content_arrived()
@@ -199,6 +207,8 @@ class Call:
                 if not pending.doubt.was_model_call(ending):
                     return
                 _runtime.current().expect(request.model, request.api)
+            if self._first_piece_ns is not None:
+                ending.first_chunk_seconds = self._first_piece_ns / 1e9
             finished = FinishedCall(
                 request=request,
                 reply=ending,
@@ -213,7 +223,8 @@ class Call:
             report("recording a call", failure)
 
     def _record(self, finished: FinishedCall, may_be_retried: bool) -> None:
-        held.record(finished, may_be_retried)
+        if not self._start.is_suppressed:
+            held.record(finished, may_be_retried)
 
     def stream_ended(self, raised: BaseException) -> None:
         """Reading the next piece of the reply raised this exception."""

@@ -29,6 +29,7 @@ _GENERATED = ("<frozen ", "<decorator-gen", "<makefun-gen")
 _MODULE_ARGUMENT = re.compile(r"(\w+)(?:\.\w+)*:\w")  # as in `uvicorn shop.main:app`
 
 _scope_values = operator.attrgetter(*[field.name for field in dataclasses.fields(Scope)])
+_name_of = operator.attrgetter("co_qualname" if sys.version_info >= (3, 11) else "co_name")
 _instrumenting_packages: set[str] = set()
 
 # What the packages on the stack mean for a history. The longest name that fits a module counts.
@@ -159,7 +160,9 @@ def _read_stack() -> Scope:
         file = _file(code.co_filename)  # a name keeps its hash; a code object computes it each time
         if file is not _PASSES_ON:
             if file.role is _Role.APP:
-                line = (code.co_filename, frame.f_lineno or 0, code.co_name)
+                module = frame.f_globals.get("__name__")  # code that `exec` runs may have none
+                function = f"{module}.{_name_of(code)}" if module else _name_of(code)
+                line = (code.co_filename, frame.f_lineno or 0, function)
                 return _scope_at(line, framework, has_unknown_package)
             if file.role is _Role.EVENT_LOOP:
                 break

@@ -11,6 +11,7 @@ from histwatch._formats.logged_values import decoded, first, first_identifier, t
 from histwatch._formats.values import elements, fields, json_text, name, string
 from histwatch._logs.logged import LoggedCall, with_usage
 from histwatch._model import Reply, Request
+from histwatch._sinks import CALL_OPERATIONS
 
 _CONVERSATION_KEYS = (
     "gen_ai.conversation.id",
@@ -25,11 +26,10 @@ _CONVERSATION_KEYS = (
     "traceloop.association.properties.thread_id",
 )
 _OPERATION_KEYS = ("gen_ai.operation.name", "llm.request.type")
-_CALL_OPERATIONS = ("chat", "generate_content", "text_completion")
 # Each pair finds the calls of some instrumentors in a backend that searches only by exact value.
 SEARCH_TAGS = (
     {"openinference.span.kind": "LLM"},
-    *({"gen_ai.operation.name": kind} for kind in _CALL_OPERATIONS),
+    *({"gen_ai.operation.name": kind} for kind in CALL_OPERATIONS),
     {"llm.request.type": "chat"},
 )
 
@@ -86,7 +86,7 @@ def _genai_call(attributes: Mapping[str, Any], events: Sequence[Mapping[str, Any
     operation = first(attributes, *_OPERATION_KEYS)
     served_model = name(attributes.get("gen_ai.response.model"))
     model = name(attributes.get("gen_ai.request.model")) or served_model
-    if operation in _OTHER_OPERATIONS or not (model or operation in _CALL_OPERATIONS):
+    if operation in _OTHER_OPERATIONS or not (model or operation in CALL_OPERATIONS):
         return None
 
     events = [*events, *map(fields, elements(decoded(attributes.get("events"))))]  # Pydantic AI's older form

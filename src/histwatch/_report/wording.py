@@ -110,7 +110,7 @@ def label(key: str, value: str) -> str:
 
 def site(site: CallSite) -> str:
     """In the form that editors and terminals open."""
-    return f"{shortened(site.file, _MAX_PATH)}:{site.line} in {shortened(site.function)}"
+    return f"{shortened(site.file, _MAX_PATH)}:{site.line} in {shortened(site.short_function)}"
 
 
 def message(block: Block) -> str:

@@ -27,6 +27,8 @@ _GENAI_CONVERSATION_ID = "gen_ai.conversation.id"
 _FINDING_PREFIX = "histwatch.finding."
 _CURVE = "histwatch.growth.curve"
 _LARGEST = "histwatch.message.largest"
+# Logfire hides any value with a word such as "session" in it, but not the conventions' conversation id.
+_SCRUBBED = "[Scrubbed due to "
 
 _BARS = "▁▂▃▄▅▆▇█"
 _BLOCK = re.compile(r"#(\d{1,18}) ([\w.-]{1,40})(?:\((.{0,200}?)\))? (\d{1,18})(?:; |$)")
@@ -256,6 +258,10 @@ def from_attributes(
         inner = names.read(attributes)
         if inner and inner.keys() >= _NEEDED.get(name, set()):
             values[name] = inner
+    if _GENAI_CONVERSATION_ID in attributes and str(values.get("conversation_id")).startswith(_SCRUBBED):
+        values["conversation_id"] = attributes[_GENAI_CONVERSATION_ID]
+    if str(values.get("conversation_source")).startswith(_SCRUBBED):
+        values["conversation_source"] = "session"
     values.setdefault("model", "")  # some backends drop an attribute whose text is empty
     values["started_ns"] = started_ns
     values["duration_ns"] = duration_ns

@@ -18,7 +18,7 @@ from histwatch._model import Reply, Request
 from histwatch._process import process
 from histwatch._record import PART_NAMES, CallKind, CallRecord, Shape
 from histwatch._record.codec import encodable
-from histwatch._sinks import SCOPE
+from histwatch._sinks import SCOPE, scope_version
 from histwatch._sinks.attributes import (
     INPUT_TOKENS,
     KIND,
@@ -84,7 +84,7 @@ class MetricSink:
         self.live: Callable[[], list[Live]] = list
         self.users: set[int] = set()  # with none, the sink is closed
         self._start_from_zero()
-        meter = provider.get_meter(SCOPE)
+        meter = provider.get_meter(SCOPE, scope_version())
         self._input = _histogram(meter, INPUT_TOKENS, "{token}", "Input tokens of a call")
         self._slope = _histogram(meter, SLOPE, "{token}", "Growth of a conversation's input, per call")
         self._used = _histogram(

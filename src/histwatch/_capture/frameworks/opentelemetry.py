@@ -12,6 +12,7 @@ from typing import Any
 
 from opentelemetry import baggage, context, trace
 
+from histwatch._capture import suppression
 from histwatch._capture.patching import Arguments, Integration, Keywords, Patch
 from histwatch._capture.scoping import optional_argument
 from histwatch._guard import Guard
@@ -98,6 +99,7 @@ def _note(span: trace.Span, parent: trace.Span, attributes: object) -> None:
     # A tracer that is switched off gives the parent's id again, and an app's own generator may repeat one.
     if not span_id or span_id == parent_id or span_id in _started:
         return
+    suppression.note_span(span, attributes)
     inherited = _on_span(parent)
     if outer := _started.get(parent_id):
         inherited = _best(inherited or outer.given, outer.inherited)

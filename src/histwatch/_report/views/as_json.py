@@ -138,7 +138,7 @@ def _finding(finding: Problem) -> dict[str, Any]:
 
 
 def _site(site: CallSite | None) -> dict[str, Any] | None:
-    return {"file": site.file, "line": site.line, "function": site.function} if site else None
+    return {"file": site.file, "line": site.line, "function": site.short_function} if site else None
 
 
 def _groups(groups: Groups) -> list[dict[str, Any]]:
