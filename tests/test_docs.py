@@ -10,6 +10,7 @@ from support.server import StandIn
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]}
+RUN_ELSEWHERE = {"production.md"}  # its samples need receivers and other tools: see support/recipes.py
 
 
 def text_of(name):
@@ -20,7 +21,7 @@ def samples(name):
     return re.findall(r"^```python\n(.*?)^```", text_of(name), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("name", [name for name in PAGES if samples(name)])
+@pytest.mark.parametrize("name", [name for name in PAGES if samples(name) and name not in RUN_ELSEWHERE])
 def test_a_pages_samples_run_in_order(name, tmp_path):
     script = tmp_path / "test_page.py"
     script.write_text("\n".join(samples(name)), encoding="utf-8")

@@ -11,9 +11,11 @@ fi
 [ -f "$cache/smollm2.gguf" ] || uv run --quiet --script .ci/fetch_model.py "$cache/smollm2.gguf"
 
 # This Jaeger predates OTLP, so Phoenix receives that. Its pins conflict with ours.
+# Its own client comes with it, so the recipe for Phoenix runs in this environment too.
 uv venv --quiet --allow-existing "$cache/phoenix"
 uv pip install --quiet --python "$cache/phoenix" --exclude-newer 2026-12-25 \
-  arize-phoenix==20.26.1 'opentelemetry-sdk<1.46' 'opentelemetry-instrumentation>=0.60b0'
+  arize-phoenix==20.26.1 'opentelemetry-sdk<1.46' 'opentelemetry-instrumentation>=0.60b0' \
+  --editable . openai openinference-instrumentation-openai==0.1.81
 
 # The Zipkin exporter and the distro hold OpenTelemetry back, so they stay out of the lock file.
 uv venv --quiet --allow-existing "$cache/backends-venv"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from support import recipes
 from support.processes import (
     EXAMPLES,
     HISTWATCH,
@@ -66,7 +67,7 @@ def phoenix_spans(url, project, count):
         spans = fetch_json(f"{url}/v1/projects/{project}/spans?limit=1000")["data"]
         return len(spans) >= count and sorted(spans, key=lambda span: span["start_time"])
 
-    return [unprefixed(span["attributes"].items()) for span in eventually(read)]
+    return [unprefixed(span["attributes"].items()) | {"kind": span["span_kind"]} for span in eventually(read)]
 
 
 def to_phoenix(url, project):
@@ -223,6 +224,37 @@ def test_one_line_and_an_endpoint_reach_a_traces_only_otlp_receiver_quietly(llam
         assert span["tokens.source"] == "reported"
         assert sum(span[f"tokens.part.{part}"] for part in PARTS) == span["tokens.input"]
     assert len([line for line in done.stderr.splitlines() if "histwatch found" not in line]) <= 1
+
+
+def test_phoenix_counts_three_calls_as_three_with_its_recipe(backends, phoenix):
+    with StandIn() as model:
+        program = recipes.program("Phoenix", phoenix)
+        python = backends / "phoenix/bin/python"
+        done = run(python, "-c", program, OPENAI_BASE_URL=model.url, HISTWATCH_ENDPOINT=phoenix)
+    assert "histwatch" not in done.stderr
+    spans = phoenix_spans(phoenix, "shop", 6)
+    calls = [span for span in spans if span["kind"] == "LLM"]
+    assert [call["llm.token_count.prompt"] for call in calls] == model.billed
+    assert [span["turn.index"] for span in spans if span not in calls] == [1, 2, 3]
+    # Its provider exports to the endpoint already, so we send no copy, which would have no project.
+    assert fetch_json(f"{phoenix}/v1/projects/default/spans")["data"] == []
+
+
+def test_phoenix_takes_genai_spans_for_the_calls_when_no_other_tool_traces_them(phoenix):
+    with StandIn() as model:
+        program = recipes.program("Add the lines", phoenix)
+        variables = {"OPENAI_BASE_URL": model.url, "HISTWATCH_GENAI_SPANS": 1}
+        run(sys.executable, "-c", program, **variables, **to_phoenix(phoenix, "alone"))
+    spans = phoenix_spans(phoenix, "alone", 3)
+    assert [(span["kind"], span["llm.token_count.prompt"]) for span in spans] == [
+        ("LLM", tokens) for tokens in model.billed
+    ]
+
+
+def test_doctor_finds_that_phoenix_takes_spans_and_no_metrics(phoenix):
+    output = run(*HISTWATCH, "doctor", "--strict", HISTWATCH_ENDPOINT=phoenix).stdout
+    assert f"{phoenix}/v1/traces answers" in output
+    assert f"{phoenix}/v1/metrics takes no metrics" in output
 
 
 def test_the_demo_fills_an_otlp_receiver(phoenix, tmp_path):

@@ -8,7 +8,10 @@ import sys
 
 import pytest
 
+from support import recipes
+from support.otlp import Receiver, values
 from support.processes import run
+from support.server import StandIn
 
 PEERS = {
     "official": "opentelemetry.instrumentation.genai.openai",
@@ -35,9 +38,99 @@ def test_the_sessions_of_langfuse_and_openinference_name_the_conversation():
     assert among_peers(observe_sessions) == [[name, "session"] for name in names]
 
 
-def among_peers(function, *arguments):
+def follow_recipe(tool, backend, before="", **variables):
+    """Gives the input tokens that the model billed. The tool's client sends to the receiver `backend`."""
+    keys = {"LANGFUSE_PUBLIC_KEY": "none", "LANGFUSE_SECRET_KEY": "none", "LOGFIRE_TOKEN": "none"}
+    urls = {"LANGFUSE_BASE_URL": backend.url, "LOGFIRE_BASE_URL": backend.url}
+    variables["LOGFIRE_SEND_TO_LOGFIRE"] = "true"  # under pytest it would send nothing
+    with StandIn() as model:
+        program = before + recipes.program(tool, backend.url)
+        done = run(peers_python(), "-c", program, OPENAI_BASE_URL=model.url, **keys, **urls, **variables)
+    assert "histwatch" not in done.stderr
+    return model.billed
+
+
+def ended_spans(receiver):
+    spans = [values(span.attributes) for _, span in receiver.spans]
+    return [span for span in spans if span.get("logfire.span_type") != "pending_span"]
+
+
+def ours_in(receiver):
+    return [span for span in ended_spans(receiver) if "histwatch.tokens.input" in span]
+
+
+@pytest.mark.parametrize("before", ["", "import histwatch; histwatch.instrument()\n"], ids=["last", "first"])
+@pytest.mark.parametrize("tool", ["Langfuse", "Logfire"])
+def test_a_recipe_sends_each_call_once_to_the_tool_and_once_to_the_endpoint(tool, before):
+    with Receiver() as backend, Receiver() as endpoint:
+        billed = follow_recipe(tool, backend, before, HISTWATCH_ENDPOINT=endpoint.url)
+    for receiver in (backend, endpoint):
+        assert [span["histwatch.tokens.input"] for span in ours_in(receiver)] == billed
+        kinds = {
+            (span["gen_ai.conversation.id"], span["openinference.span.kind"]) for span in ours_in(receiver)
+        }
+        assert kinds == {("session-7", "CHAIN")}
+    assert "histwatch.tokens.input" in {metric.name for _, metric in endpoint.metrics}
+    assert [tokens for span in ended_spans(backend) if (tokens := usage_in(span))] == billed
+
+
+def usage_in(span):
+    of_langfuse = json.loads(span.get("langfuse.observation.usage_details", "{}"))
+    return of_langfuse.get("prompt_tokens") or span.get("gen_ai.usage.input_tokens")
+
+
+def test_an_endpoint_that_logfire_exports_to_gets_each_call_once():
+    with Receiver() as backend, Receiver() as both:
+        billed = follow_recipe(
+            "Logfire", backend, HISTWATCH_ENDPOINT=both.url, OTEL_EXPORTER_OTLP_ENDPOINT=both.url
+        )
+    assert [span["histwatch.tokens.input"] for span in ours_in(both)] == billed
+
+
+def test_logfire_hides_only_the_calls_that_the_app_suppresses():
+    assert among_peers(observe_suppression) == {"spans": ["sampled"], "calls counted": 2, "billed": [41]}
+
+
+def observe_suppression():
+    import logfire
+    import openai
+    from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+
+    import histwatch
+    from support.telemetry import Telemetry
+    from support.transport import MESSAGES, Provider
+
+    telemetry, client = Telemetry(), Provider(openai).client()
+    histwatch.instrument(meter_provider=telemetry.meter_provider, genai_spans=True)
+    logfire.instrument_openai()
+    for name, share in (("sampled", 1), ("not sampled", 0)):
+        logfire.configure(
+            send_to_logfire=False,
+            console=False,
+            sampling=logfire.SamplingOptions(head=share),
+            additional_span_processors=[SimpleSpanProcessor(telemetry.exporter)],
+        )
+        with logfire.span("request"):
+            with histwatch.conversation(name):
+                client.chat.completions.create(model="gpt-4o", messages=MESSAGES)
+            with logfire.suppress_instrumentation():
+                client.chat.completions.create(model="gpt-4o", messages=MESSAGES)
+    spans = [span.attributes for span in telemetry.exporter.get_finished_spans()]
+    return {
+        "spans": [call["conversation.id"] for call in telemetry.calls],
+        "calls counted": telemetry.metrics()["histwatch.tokens.input"][0].count,
+        "billed": [tokens for span in spans if (tokens := usage_in(span))],
+    }
+
+
+def peers_python():
     if not (python := os.environ.get("E2E_PEERS_PYTHON")):
         pytest.skip("needs the other instrumentors: run `.ci/run coexistence`")
+    return python
+
+
+def among_peers(function, *arguments):
+    python = peers_python()
     tests = os.path.dirname(os.path.dirname(__file__))
     return json.loads(run(python, __file__, function.__name__, *arguments, PYTHONPATH=tests).stdout)
 

@@ -1,5 +1,6 @@
 """A loopback OTLP/HTTP receiver that decodes the real protobuf."""
 
+import gzip
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -30,7 +31,7 @@ class Receiver:
         self._http.server_close()
 
     def take(self, path, body):
-        if path == "/v1/traces":
+        if path.endswith("/v1/traces"):
             for group in ExportTraceServiceRequest.FromString(body).resource_spans:
                 resource = values(group.resource.attributes)
                 self.spans += [(resource, span) for scope in group.scope_spans for span in scope.spans]
@@ -44,6 +45,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         receiver = self.server.receiver
         body = self.rfile.read(int(self.headers["Content-Length"]))
+        if self.headers["Content-Encoding"] == "gzip":
+            body = gzip.decompress(body)
         status = receiver.statuses.get(self.path, 200)
         receiver.headers.append(self.headers)
         if status == 200:
