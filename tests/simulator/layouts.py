@@ -63,6 +63,7 @@ _WORDS = {
 class Layout:
     """An app, in the form that `product.records_of` takes."""
 
+    seed: int
     choices: SimpleNamespace
     calls: list[Call]
     parts: list[dict[str, int]]  # the true tokens of each call
@@ -81,7 +82,7 @@ def draw(seed, **fixed):
     calls, parts = zip(*chain.from_iterable(chats), strict=True)
     for index, call in enumerate(calls):
         call.started_ns = index * 10**9
-    return Layout(choices, list(calls), list(parts), Fault())
+    return Layout(seed, choices, list(calls), list(parts), Fault())
 
 
 def is_near(found, true):
