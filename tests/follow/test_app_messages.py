@@ -124,6 +124,15 @@ def test_several_results_in_messages_of_their_own_are_no_turn():
     assert chat.call(user("<seen>none</seen>"), assistant()).turn == 1
 
 
+def test_a_long_tool_loop_in_an_unknown_syntax_is_one_turn():
+    chat = Chat(Worker())
+    chat.say('{"words": "Count the pots."}', assistant(json.dumps({"peek": words(8)})))
+    for _ in range(12):
+        chat.call(user(json.dumps({"seen": words(8)})), assistant(json.dumps({"peek": words(8)})))
+    assert set(chat.turns) == {1}
+    assert chat.say('{"words": "And the vases?"}').turn == 2
+
+
 def test_a_person_may_say_yes_after_every_tool_result():
     chat = Chat(Worker(), tools=TOOLS)
     for _ in range(4):

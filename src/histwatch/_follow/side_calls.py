@@ -85,6 +85,7 @@ def _quotes_a_chat(call: "ComparedCall", profiles: Profiles, others: Conversatio
     if call.caller.answers or len(prompt.items) != 1 or len(profiles.by_name) < 2 or _is_an_agent(prompt):
         return False
     phrases = set(phrases_in(prompt.message(0).text))
+    others.expect(phrases)
     for chat in (found.last for phrase in phrases for found in others.linked(phrase)):
         if chat and chat.caller != call.caller.name and prompt.system_digest != chat.system.prompt.digest:
             held = phrases.intersection(chat.reply.phrases)

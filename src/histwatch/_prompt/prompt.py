@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
+from itertools import chain
 
 from xxhash import xxh3_64
 
@@ -31,6 +32,7 @@ from histwatch._tokens.counter import Counter
 MAX_EXAMPLE_MESSAGES = 16
 _MAX_CALL_DISTANCE = 64  # messages searched, before a tool result, for its call
 _MAX_RESULTS = 16  # in a row, each in a user message of its own
+_NEAR_MESSAGES = 8  # searched for a person's message: before a result, and then at the start
 _MAX_NOTE_CHARS = 2_000
 _SENTENCE = re.compile(r"(?:[^\W\d_]+,? ){4}|[^\x00-\u0dff]{8}")  # more than the "yes" that people repeat
 
@@ -181,8 +183,9 @@ class Prompt:
         return parsed
 
     def _wrapper_of_people(self, position: int) -> int:
-        """That of the nearest earlier user message that answers no data."""
-        for earlier in reversed(range(position - 1)):
+        """That of the nearest earlier user message that answers no data. A long tool loop is skipped."""
+        recent = range(max(position - _NEAR_MESSAGES, 0), position - 1)
+        for earlier in chain(reversed(recent), range(min(recent.start, _NEAR_MESSAGES))):
             if self.message(earlier).role != "user":
                 continue
             if earlier == 0 or not self._may_be_a_result(earlier):
