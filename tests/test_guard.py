@@ -5,17 +5,21 @@ import asyncio
 import contextlib
 import ctypes
 import functools
+import gc
 import json
 import random
 import signal
+import sys
 import threading
 from pathlib import Path
 
+import httpx
 import openai
 import pytest
 
 import histwatch
 from histwatch import _guard
+from histwatch._capture.exchange import Claim
 from histwatch._guard import Guard, ours, report
 from histwatch.history import Compactor
 from support.dialogue import assistant, user
@@ -46,9 +50,24 @@ def leaving(number, frame):
     int("too slow")
 
 
+def walking(number, frame):
+    while frame:
+        frame = frame.f_back
+    raise ValueError("too slow")
+
+
 class Penalty:
     def __call__(self, number, frame):
         raise ValueError("too slow")
+
+
+class Watchdog:
+    def __call__(self, number, frame):
+        frame = frame.f_back
+        raise ValueError("too slow")
+
+
+HANDLERS = [plain, starred, deleting, leaving, walking, Penalty(), Watchdog(), functools.partial(deleting)]
 
 
 @pytest.fixture(autouse=True)
@@ -82,9 +101,7 @@ every_catch = pytest.mark.parametrize("catch", [in_a_guard, reported, caught])
 
 
 @every_catch
-@pytest.mark.parametrize(
-    "handler", [plain, starred, deleting, leaving, Penalty(), functools.partial(deleting)]
-)
+@pytest.mark.parametrize("handler", HANDLERS)
 def test_what_a_signal_handler_raises_passes(catch, handler):
     signal.signal(signal.SIGALRM, handler)
     with pytest.raises(ValueError, match="too slow"):
@@ -165,6 +182,29 @@ def test_calls_are_recorded_as_before_after_many_time_outs(watch, background):
     histwatch.flush()
     assert len(telemetry.spans) == before + 2
     assert not _guard.failures
+
+
+def time_out_on_entering(method):
+    """Python looks for signals as a function begins, so a `with` block's own exit can be cut short."""
+
+    def profile(frame, event, _):
+        if event == "call" and frame.f_code is method.__code__:
+            raise JobTimeout
+
+    sys.setprofile(profile)
+
+
+def test_plain_http_is_still_seen_after_a_time_out_at_the_end_of_a_call(watch):
+    telemetry = watch(tokenizer="estimate")
+    body = {"model": "gpt-4o", "messages": [user()]}
+    client = httpx.Client(transport=httpx.MockTransport(lambda _: httpx.Response(200, json={})))
+    create = Provider(openai).client().chat.completions.create
+    time_out_on_entering(Claim.__exit__)
+    with pytest.raises(JobTimeout):
+        create(**body)
+    gc.collect()
+    client.post("http://127.0.0.1:9/v1/chat/completions", json=body)
+    assert len(telemetry.spans) == 2
 
 
 @every_catch

@@ -23,7 +23,7 @@ failures: Counter[str] = Counter()  # by stage
 _Error = TypeVar("_Error", bound=BaseException)
 
 _RAISES = {dis.opmap["RAISE_VARARGS"], dis.opmap["RERAISE"]}
-_SIGNALS = tuple(signal.Signals)
+_SIGNALS = {int(number) for number in signal.Signals}
 _GREEN_LIBRARIES = ("gevent", "eventlet")
 
 _LOST = "lost calls"
@@ -131,7 +131,8 @@ def is_the_apps(error: BaseException) -> bool:
 def _is_signal_handler(frame: FrameType, interrupted: FrameType) -> bool:
     """A handler is given a signal's number and the frame that it interrupted.
 
-    It may have put the earlier handler back, so we look among those that are set only if it has deleted them.
+    That tells it even if it has put the earlier handler back. If it has reused or deleted those variables,
+    as one that walks the stack does, we look among the handlers that are set.
     """
     code = frame.f_code
     if not code.co_flags & inspect.CO_OPTIMIZED or _package_of(frame) == "histwatch":
@@ -139,15 +140,18 @@ def _is_signal_handler(frame: FrameType, interrupted: FrameType) -> bool:
     variables = frame.f_locals
     values = list(variables.values())
     values += [inner for value in values if type(value) is tuple for inner in value[-2:]]  # *args
-    if any(value is interrupted for value in values):
-        return any(type(value) is int for value in values)
-    if all(name in variables for name in code.co_varnames[: code.co_argcount]):
-        return False
-    return any(_code_of(signal.getsignal(number)) is code for number in _SIGNALS)
+    numbers = {value for value in values if type(value) is int}
+    if numbers and any(value is interrupted for value in values):
+        return True
+    has_its_arguments = all(name in variables for name in code.co_varnames[: code.co_argcount])
+    signals = numbers & _SIGNALS if has_its_arguments else _SIGNALS
+    return any(_code_of(signal.getsignal(number)) is code for number in signals)
 
 
 def _code_of(handler: object) -> CodeType | None:
     function = handler.func if isinstance(handler, functools.partial) else handler
+    if callable(function) and not inspect.isroutine(function):
+        function = type(function).__call__
     return getattr(function, "__code__", None)
 
 

@@ -53,6 +53,18 @@ def test_a_hanging_download_leaves_the_estimate_and_is_said_once(fail_download, 
     assert caplog.text.count("has not arrived") == 1
 
 
+def test_a_load_that_the_app_interrupts_as_it_starts_is_begun_again(fail_download, monkeypatch):
+    def interrupted(_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(threading.Thread, "start", interrupted)
+        vocabulary.preload()
+    assert vocabulary.status()["o200k_base"] == "downloaded on first use"
+    fail_download()
+    assert vocabulary.status()["o200k_base"] == "failed (ConnectionError)"
+
+
 def test_a_hanging_download_does_not_hold_up_the_apps_own_tiktoken(fail_download):
     vocabulary.preload()
     app = threading.Thread(target=tiktoken.list_encoding_names, daemon=True)

@@ -3,6 +3,7 @@
 One call can pass several watched libraries, such as openai and httpx. The outermost one claims it.
 """
 
+import weakref
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar, Token
 from dataclasses import dataclass
@@ -25,8 +26,8 @@ class Claim:
     If the claim names its `http_client`, that library leaves its latest `response` here.
     """
 
-    __slots__ = ("_token", "http_client", "is_open", "response")
-    _token: "Token[Claim | None]"
+    __slots__ = ("__weakref__", "_token", "http_client", "is_open", "response")
+    _token: "Token[weakref.ref[Claim] | None]"
 
     def __init__(self, http_client: object = None) -> None:
         self.http_client = http_client
@@ -34,7 +35,7 @@ class Claim:
 
     def __enter__(self) -> None:
         self.is_open = True
-        self._token = _claim.set(self)
+        self._token = _claim.set(weakref.ref(self))
 
     def __exit__(self, kind: object, raised: BaseException | None, traceback: object) -> None:
         # A task that was started inside the block keeps this claim in its context.
@@ -46,11 +47,13 @@ class Claim:
             return
 
 
-_claim: ContextVar[Claim | None] = ContextVar("histwatch_claim", default=None)
+# Weak, because the app's time-out can cut `__exit__` short. The claim would then hide all later requests.
+_claim: ContextVar[weakref.ref[Claim] | None] = ContextVar("histwatch_claim", default=None)
 
 
 def open_claim() -> Claim | None:
-    claim = _claim.get()
+    reference = _claim.get()
+    claim = reference() if reference else None
     return claim if claim and claim.is_open else None
 
 

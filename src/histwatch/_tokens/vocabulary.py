@@ -152,7 +152,11 @@ def _start_after(name: str, last: _Load | None) -> _Load:
     if _loads.get(name) is not last:  # Another thread was quicker.
         return _loads[name]
     _loads[name] = load
-    load.start()
+    try:
+        load.start()
+    except BaseException:  # The app's time-out came during an import. No thread would ever end this load.
+        _loads.pop(name, None)
+        raise
     return load
 
 
