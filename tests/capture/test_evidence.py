@@ -20,6 +20,7 @@ BUSINESS_REQUESTS = [
     ("/api/generate", {"model": "sdxl", "prompt": "A ferry at dawn"}),
     ("/support/chat/completions", {"messages": [{"from": "jane@corp.example", "text": "Bye"}]}),
     ("/sms/v1/messages", {"model": "bulk", "messages": [{"to": "+15550100", "content": "Gate 4"}]}),
+    ("/sms/v1/messages", {"model": "bulk", "messages": [{"to": "+15550100", "parts": [{"text": "Gate"}]}]}),
     ("/model/fiesta/converse", {"buyer": "jane@corp.example"}),
 ]
 BUSINESS_ANSWERS = {
@@ -43,6 +44,13 @@ def test_a_business_api_is_not_recorded_whatever_it_answers(app, answer, server,
         post(app, server.url + path, body)
     histwatch.uninstrument()
     assert (len(server.received), calls) == (len(BUSINESS_REQUESTS), [])
+
+
+@pytest.mark.parametrize("status", [201, 202])
+def test_a_transcript_that_is_stored_with_no_answer_is_not_recorded(status, server, calls):
+    server.answers = [Answer([], status=status)]
+    post("requests", server.url + "/crm/interactions", {"model": "Phone 12", "input": TRANSCRIPT})
+    assert (len(server.received), calls) == (1, [])
 
 
 def test_an_apps_own_chat_endpoint_is_told_by_its_reply(server, calls):

@@ -33,7 +33,9 @@ def sends_dialogue(wire_format: Format, body: Mapping[str, Any]) -> bool:
     if isinstance(body.get(wire_format.history_key), str):
         return False
     first = fields(next(iter(elements(wire_format.items_in(body))), None))
-    return "parts" in first or ("content" in first and string(first.get("role")) in content.ROLES)
+    if "parts" in first:  # Gemini needs no role. An SMS or an order has parts too, among other fields.
+        return first.keys() <= {"role", "parts"}
+    return "content" in first and string(first.get("role")) in content.ROLES
 
 
 class Doubt:
@@ -50,7 +52,7 @@ class Doubt:
 
     def answering(self, status: int, is_stream: bool) -> None:
         self._is_stream = is_stream
-        self._has_succeeded = status == 204  # it has no body to wait for
+        self._has_succeeded = 200 < status < 300  # as for a thing that was stored, perhaps with no body
         self._refusal = b"" if status >= 400 else None
 
     def arrived(self, data: bytes) -> None:
