@@ -34,6 +34,6 @@ for command in "demo" "report demo.jsonl"; do
   [ "$status" -eq 2 ]
   grep -qF '[report]' error.txt
 done
-uv pip install --quiet --python env --reinstall-package histwatch "$wheel[report]"
+uv pip install --quiet --python env --reinstall-package histwatch "${wheel}[report]"
 env/bin/histwatch demo --html page.html > /dev/null
 grep -q sawtooth page.html
