@@ -32,7 +32,7 @@ class Background:
         self._queued_bytes = 0
         self._batch_began = 0.0  # when the oldest waiting call was added, by time.monotonic()
         self._recording = threading.RLock()  # held while calls are taken and recorded
-        self._has_worker = False
+        self.has_worker = False  # without one, no call is waiting or being recorded
 
     def add(self, call: EndedCall) -> None:
         """It takes no lock, so a finaliser may call it."""
@@ -44,15 +44,10 @@ class Background:
             self._batch_began = time.monotonic()
         self._queued_bytes += size
         self._queue.append((call, size))
-        if not self._has_worker:
+        if not self.has_worker:
             self._start_worker()
         if self._queued_bytes - size < _BATCH_BYTES <= self._queued_bytes:
             start_thread(self._record_batch)  # the worker may sleep until the queue is full
-
-    @property
-    def is_busy(self) -> bool:
-        """Whether calls may be waiting, or being recorded."""
-        return self._has_worker
 
     def discard(self) -> None:
         self._queue.clear()
@@ -88,8 +83,8 @@ class Background:
 
     def _start_worker(self) -> None:
         """The worker sleeps between batches, and waits for no signal. So it can be a greenlet too."""
-        self._has_worker = start_thread(self._work)
-        if not self._has_worker:
+        self.has_worker = start_thread(self._work)
+        if not self.has_worker:
             self._record_batch()
 
     def _work(self) -> None:
@@ -103,7 +98,7 @@ class Background:
                 if not self._seconds_until_due():
                     self._record_batch()
         finally:  # in a greenlet, the app's signal handler can raise here
-            self._has_worker = False
+            self.has_worker = False
         self._record_batch()  # a call may have been added just before the line above
 
     def _seconds_until_due(self) -> float:

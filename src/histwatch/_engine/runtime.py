@@ -1,110 +1,64 @@
-"""The one object that owns the settings, the marks, the analyzer and the sinks.
+"""Take each call that has ended to the analysis and the sinks, and flush before the process ends.
 
-The analysis, the sinks and the exporter take far longer to import than the patches do. So where calls are
-analysed in the background, they are loaded by the worker when the first call begins.
+`parts.py` loads what that needs.
 """
 
 import contextlib
 import functools
 import sys
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import TracerProvider
 
-from histwatch import _redis
 from histwatch._engine import family, job_limit
 from histwatch._engine.background import SHARED_BATCH_SECONDS, Background
 from histwatch._engine.finished_call import EndedCall, FinishedCall
+from histwatch._engine.parts import Listener, Parts, threads_are_greenlets
 from histwatch._engine.sharing import Sharing
-from histwatch._guard import Guard, lost_calls
+from histwatch._guard import Guard, lost_calls, report
 from histwatch._model import Api
 from histwatch._process import process, start_thread
 from histwatch._settings import Settings
-from histwatch._sinks import FLUSH_SECONDS, Sink
-from histwatch._sinks.endpoints import Providers, Urls
+from histwatch._sinks import FLUSH_SECONDS
 from histwatch._tokens import time_limit, vocabulary
 
 if TYPE_CHECKING:
-    from histwatch._engine.analyzer import Analyzer
-    from histwatch._prompt.marks import Marks
     from histwatch._record import CallRecord
-    from histwatch._sinks.outputs import Outputs
-    from histwatch._sinks.prompts import PromptsSink
     from histwatch._state.live import Live
 
 __all__ = ["FinishedCall", "Listener", "Runtime", "active", "current", "isolated"]
-
-Listener = Callable[["CallRecord"], None]
 
 _COUNTING_SECONDS = 0.004  # on an event loop, text that is not counted after this time is estimated
 _LONGEST_WAIT_SECONDS = 24 * 3600  # a lock refuses an infinite timeout
 _APP_START_SECONDS = 2  # by then, most apps have finished their own imports
 
-_LOADING = Guard("loading the analysis")
-_SHARING = Guard("opening the store")
-_PREPARING = Guard("preparing the outputs")
 _ANALYSING = Guard("analysing a call")
 _EMITTING = Guard("emitting a call")
 
 
-class Runtime:
+class Runtime(Parts):
     """It exists before `start`, because an app can mark text and add a listener first."""
 
     def __init__(self, may_share: bool = True) -> None:
-        self.running = False
-        self.settings = Settings()
-        self._marks: list[Marks] = []  # none until they are needed
-        self.sinks: Sequence[Sink] = ()
-        self._prompts: PromptsSink | None = None
-        self.listeners: list[Listener] = []  # code in this process that reads the records; `stop` keeps them
         # The code that holds such calls sets these two.
         self.finish_ended_calls: Callable[[], None] = lambda: None
         self.finish_open_calls: Callable[[], None] = lambda: None
-        self._given = Providers()
-        self._may_be_sole_exporter = False
-        self._outputs: Outputs | None = None
-        self._is_loaded = False  # for the present settings
-        self._may_share = may_share
-        self._uses_redis = False
-        self._start_afresh()
+        super().__init__(may_share, live=lambda: _current.live())
 
     def _start_afresh(self) -> None:
         """No conversations, no waiting calls, and no lock held."""
-        self._lock = threading.RLock()
-        self._loading = threading.RLock()
+        super()._start_afresh()
         self._analysing = False
         self._waiting: list[FinishedCall] = []
         self._background = Background(self._record_now)
-        self._analyzer: Analyzer | None = None
-        self._sharing = Sharing(self._may_share)
         self._has_begun = False  # a call has, under the present settings
-        self._is_prepared = False
-        self._is_exiting = False
         self._has_flushed_at_exit = False
         self._calls = 0
         self._calls_at_last_send = 0
         self._lost_at_last_flush = lost_calls()
-
-    @property
-    def marks(self) -> "Marks":
-        if not self._marks:
-            from histwatch._prompt.marks import Marks
-
-            self._marks.append(Marks())  # if two threads get here, both use the first
-        return self._marks[0]
-
-    @property
-    def analyzer(self) -> "Analyzer":
-        if self._analyzer is None:
-            from histwatch._engine.analyzer import Analyzer
-
-            with self._lock:
-                self._analyzer = self._analyzer or Analyzer(self.settings, self.marks)
-        return self._analyzer
 
     # Starting and stopping
 
@@ -119,19 +73,14 @@ class Runtime:
         A provider given as None keeps the one given earlier.
         """
         self._background.drain(FLUSH_SECONDS)  # those calls were made under the earlier settings
-        has_files = bool(settings.record or settings.prompts)
-        with self._loading:
-            self.settings = settings
-            self._uses_redis = self._may_share and _redis.is_address(settings.store)
-            self._given = self._given.updated(tracer_provider, meter_provider)
-            self._may_be_sole_exporter = Urls.of(settings.endpoint).exist and not has_files
-            self._is_loaded = self._is_prepared = self._has_begun = False
-            self.running = True
+        self._configure(settings, tracer_provider, meter_provider)
+        self._has_begun = False
+        has_files = settings.record or settings.prompts
         is_needed_here = has_files or settings.auto_trim or not self._records_in_background()
         self._sharing.note_start(settings)
         process.at_exit(_leave_at_exit)
         # A greenlet's imports stall them all. A worker that loads late analyses calls out of order.
-        if is_needed_here or self._analyzer or _threads_are_greenlets() or self._sharing.applies(settings):
+        if is_needed_here or self._analyzer or threads_are_greenlets() or self._sharing.applies(settings):
             self._load()
             return
         if settings.tokenizer == "auto":
@@ -146,79 +95,12 @@ class Runtime:
         if not self._is_exiting:
             self.load_quietly()
 
-    def load_quietly(self) -> None:
-        with _LOADING:
-            self._load()
-
-    def _load(self) -> None:
-        """All that is slow and that a forked child can inherit. It leaves no thread running."""
-        with self._loading:
-            if self._is_loaded or not self.running:
-                return
-            from histwatch._sinks.outputs import Outputs
-
-            settings = self.settings
-            if settings.tokenizer == "auto":
-                vocabulary.preload()
-            analyzer = self.analyzer
-            with self._lock:
-                analyzer.configure(settings)
-            family.remove_stale_folders()
-            if self._sharing.applies(settings):
-                self._sharing.preload(settings)
-            self._outputs = self._outputs or Outputs(
-                lambda: bool(self.listeners), live=lambda: _current.live()
-            )
-            sinks = self._outputs.configure(settings, self._given.tracer, self._given.meter)
-            if settings.prompts:
-                from histwatch._prompt.listing import Lister
-                from histwatch._sinks.prompts import PromptsSink  # most apps do not need SQLite
-
-                self._prompts = PromptsSink(settings.prompts, Lister(settings, self.marks))
-                sinks = (*sinks, self._prompts)
-            self.sinks = sinks
-            self._is_loaded = True
-
-    def _prepare(self, model: str, api: Api) -> None:
-        """This waits for the first call, because the app may fork or set its providers before that."""
-        with _PREPARING, self._loading:
-            self._load()
-            from histwatch._tokens.counter import counter_for
-
-            counter_for(model, api, self.settings.tokenizer)  # starts to load its vocabulary
-            with _SHARING:
-                self._choose_store()
-            if self._outputs:
-                self._outputs.prepare()
-            self._is_prepared = True
-
-    def _choose_store(self) -> None:
-        if not self._sharing.has_changed(self.settings):
-            return
-        analyzer = self.analyzer
-        self._sharing.leave()
-        may_wait = self._records_in_background() and not _threads_are_greenlets()
-        store = self._sharing.open(self.settings, self._given.or_global().service_name(), may_wait)
-        with self._lock:
-            analyzer.use_store(store)
-
     def stop(self) -> None:
         """Flush what histwatch exports itself, and forget the settings, conversations and marks."""
         self._record_the_last_calls()
         self._sharing.leave()
-        with self._loading, self._lock:
-            self.running = False
-            self.settings = Settings()
-            self.sinks = ()
-            self._prompts = None
-            self._marks = []
-            self._analyzer = None
-            self._sharing = Sharing(self._may_share)
-            self._given = Providers()
-            self._calls_at_last_send = self._calls
-            outputs, self._outputs = self._outputs, None
-        if outputs:
-            outputs.close()
+        self._calls_at_last_send = self._calls
+        self._unload()
 
     @contextlib.contextmanager
     def listening(self, listener: Listener) -> Iterator[None]:
@@ -293,6 +175,8 @@ class Runtime:
             self._prompts.flush(time.monotonic() + FLUSH_SECONDS)
 
     def _send_last(self, flush: Callable[[float], bool], is_job: bool) -> None:
+        if self._calls:
+            self.load_prices()  # it is no part of the time limit
         sent = job_limit.flush(flush) if is_job else flush(time.monotonic() + FLUSH_SECONDS)
         if not sent and self._outputs:
             self._outputs.warn_if_unsent()
@@ -307,7 +191,7 @@ class Runtime:
         self._has_begun = True
         if self._sharing.applies(self.settings):
             self._background.batch_seconds = SHARED_BATCH_SECONDS
-        if _threads_are_greenlets():  # there the analysis holds up the app's other work
+        if threads_are_greenlets():  # there the analysis holds up the app's other work
             self._background.most_at_once = 1
         process.at_exit(_at_exit)
         prepare = functools.partial(self._prepare, model, api)
@@ -320,36 +204,36 @@ class Runtime:
         if self._records_in_background():
             self._background.add(call)
             return
-        if self._background.is_busy:  # the app has just set a provider, and earlier calls must come first
+        if self._background.has_worker:  # the app has just set a provider, and earlier calls must come first
             self._background.drain(FLUSH_SECONDS)
         self._record_now([call.parsed()])
         if self._has_flushed_at_exit and self._outputs:  # a later exit hook of the app's has called a model
             self._send_last(self._outputs.flush_own_exporters, is_job=False)
 
-    def _records_in_background(self) -> bool:
-        if self._is_exiting or self.listeners:
-            return False
-        if self._uses_redis:
-            return True  # the app never waits for it
-        if self.settings.background is not None:
-            return self.settings.background
-        # Where our exporter is the sole output, nothing in the process reads the results.
-        return self._may_be_sole_exporter and not self._given.or_global().exist
-
     def _record_now(self, calls: list[FinishedCall]) -> None:
         if not (self._is_prepared or self._analysing):  # `_loading` is never taken under `_lock`
             self._prepare(calls[0].request.model, calls[0].request.api)
-        if _is_on_event_loop():
+        # On an event loop or among greenlets, a long analysis would hold up all of the app's other work.
+        asyncio = sys.modules.get("asyncio.events")
+        is_on_loop = asyncio and asyncio._get_running_loop()
+        if is_on_loop or ("gevent.monkey" in sys.modules and threads_are_greenlets()):
             with time_limit.counting_for(_COUNTING_SECONDS):
                 analysed = self._analyse(calls)
         else:
             analysed = self._analyse(calls)
         for record, call in analysed:
-            self._emit(record, call)
+            for sink in self.sinks:
+                try:
+                    sink.emit(record, call.request, call.reply, call.parent)
+                except Exception as error:
+                    report(_EMITTING.stage, error)
+            for listener in self.listeners:
+                with _EMITTING:
+                    listener(record)
 
     def _analyse(self, calls: list[FinishedCall]) -> list[tuple["CallRecord", FinishedCall]]:
         results: list[tuple[CallRecord, FinishedCall]] = []
-        analyzer = self.analyzer
+        analyzer = self._analyzer or self.analyzer
         with self._lock:
             self._waiting += calls
             if self._analysing:
@@ -360,8 +244,9 @@ class Runtime:
                 try:
                     self._analysing = True
                     calls, self._waiting = self._waiting, []
-                    with _ANALYSING:
-                        results += analyzer.analyse_all(calls, _ANALYSING)
+                    results += analyzer.analyse_all(calls, _ANALYSING)
+                except Exception as error:
+                    report(_ANALYSING.stage, error)
                 finally:
                     self._analysing = False
         return results
@@ -370,14 +255,6 @@ class Runtime:
         """The conversations that this process reports in the live gauges."""
         analyzer = self._analyzer
         return analyzer.store.live(time.time_ns()) if analyzer else []
-
-    def _emit(self, record: "CallRecord", call: FinishedCall) -> None:
-        for sink in self.sinks:
-            with _EMITTING:
-                sink.emit(record, call.request, call.reply, call.parent)
-        for listener in self.listeners:
-            with _EMITTING:
-                listener(record)
 
     def _stand_in(self) -> "Runtime":
         """Another runtime that reports to the same places. Stopping it closes nothing of this one's."""
@@ -393,19 +270,6 @@ class Runtime:
         other._given = self._given
         other._is_loaded = self._is_loaded
         return other
-
-
-def _is_on_event_loop() -> bool:
-    """Then a long analysis would hold up all of the app's other work."""
-    asyncio = sys.modules.get("asyncio.events")
-    if asyncio and asyncio._get_running_loop():
-        return True
-    return _threads_are_greenlets()
-
-
-def _threads_are_greenlets() -> bool:
-    gevent = sys.modules.get("gevent.monkey")
-    return bool(gevent and gevent.is_module_patched("threading"))
 
 
 _current = Runtime()
@@ -448,6 +312,7 @@ def _leave_at_exit() -> None:
 def _before_fork() -> None:
     """A child cannot finish an import that another thread has begun, and each would load it all again."""
     _current.load_quietly()
+    _current.load_prices()
     if _current.running and _current.settings.store != "memory":
         Sharing.preload(_current.settings)
 

@@ -75,6 +75,13 @@ def test_billiard(receiver, tmp_path, use):
     assert counts(receiver) == (3, 3)
 
 
+@pytest.mark.parametrize("use", ["Process", "Pool"])
+def test_multiprocess(receiver, tmp_path, use):
+    pytest.importorskip("multiprocess")
+    done = play(tmp_path, "import app, multiprocess as context", USES[use])
+    assert (counts(receiver), done.stderr) == ((3, 3), "")
+
+
 def test_the_apps_own_provider_is_flushed_too(receiver, tmp_path):
     provider = """
 import os
@@ -106,3 +113,9 @@ context = multiprocessing.get_context("fork")
         done = play(tmp_path, note_waits, USES["Process"], RECEIVER=url)
     assert done.stdout.split() == ["long", "brief", "brief"]
     assert done.stderr.count("may be lost (spans: 1)") == 3
+
+
+def test_a_job_inherits_the_prices_and_does_not_load_them_as_it_ends(receiver, tmp_path):
+    pytest.importorskip("genai_prices")
+    ask = "multiprocessing.get_context('fork').Process(target=lambda: print('genai_prices' in sys.modules))"
+    assert play(tmp_path, "import app", f"{ask}.start()").stdout.split() == ["True"]
