@@ -7,6 +7,7 @@ hooks: [scripts/site_hooks.py]
 nav:
   - Home: README.md
   - docs/tutorial.md
+  - docs/production.md
   - docs/concepts.md
   - docs/running.md
   - docs/clients.md

@@ -17,11 +17,12 @@ find_python() {
 
 # Tests that need a package which an environment lacks are left out. The slow ones have stages of their own.
 unset HISTWATCH_TEST_REQUIRE
-quick=(-q -p no:cacheprovider --ignore tests/e2e --ignore tests/capture/frameworks)
+quick=(-q -p no:cacheprovider --ignore tests/e2e --ignore tests/capture/frameworks tests)
 export TIKTOKEN_CACHE_DIR="$(echo "$PWD"/.venv/lib/*/site-packages/llama_index/core/_static/tiktoken_cache)"
 
 oldest() {
   echo "--- Python 3.10, oldest dependencies"
+  source .ci/redis.sh
   uv venv --quiet --python "$python_oldest" "$work/oldest"
   uv pip compile --quiet --python "$work/oldest" --resolution lowest-direct --all-extras pyproject.toml \
     --constraints <(echo 'httpx<0.28') --output-file "$work/oldest.txt"  # openai before 1.55 fails on a later httpx

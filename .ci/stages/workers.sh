@@ -3,18 +3,7 @@
 set -euo pipefail
 cache="${HISTWATCH_CI_CACHE:-$HOME/.cache/histwatch-ci}"
 
-# Debian's redis-tools holds the server's program under another name. Its redis-server would add a service.
-if ! command -v redis-server >/dev/null; then
-  if ! command -v redis-check-rdb >/dev/null; then
-    apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o Acquire::Retries=3 -o DPkg::Lock::Timeout=120)
-    [ "$(id -u)" -eq 0 ] || apt=(sudo "${apt[@]}")
-    "${apt[@]}" update
-    "${apt[@]}" install --yes --no-install-recommends redis-tools >/dev/null
-  fi
-  mkdir -p "$cache/redis"
-  ln -sf "$(command -v redis-check-rdb)" "$cache/redis/redis-server"
-  export PATH="$cache/redis:$PATH"
-fi
+source .ci/redis.sh
 
 uv venv --quiet --allow-existing --python .venv/bin/python "$cache/workers"
 uv pip install --quiet --exact --python "$cache/workers" --editable . pytest hypothesis \
