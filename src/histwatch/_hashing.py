@@ -43,6 +43,8 @@ def _repr(value: object) -> str:
 def fingerprint(item: object) -> int:
     """Equal for two items of a request that the model reads alike, if their keys are in the same order."""
     try:
+        if type(item) is dict and len(item) == 2 and type(item.get("content")) is str and "role" in item:
+            return value_hash(list(item.values()))  # the usual message, which `_as_read` would not change
         return value_hash(_as_read(item) if type(item) in _NESTED else item)
     except RecursionError:  # It contains itself, and equals nothing.
         return value_hash(os.urandom(8))

@@ -357,3 +357,19 @@ def test_small_masks_are_compactions_that_do_not_bound_the_curve(workers):
         chat.use_tool(size=30)
     (conversation,) = group(chat.records)
     assert (conversation.shape, conversation.compactions > 0) == ("linear", True)
+
+
+@pytest.mark.parametrize("messages", [7, 8, 11])
+def test_a_window_of_plain_dialogue_reads_as_it_does_with_any_other_message_in_it(messages):
+    """A window's usual call has a short path. A marked text in each question takes the general one."""
+
+    def followed(question):
+        chat = Chat(Worker(), window(messages))
+        for _ in range(12):
+            chat.say(question())
+        return [
+            (r.turn, r.call, r.growth.shape, r.compaction and r.compaction.messages_dropped)
+            for r in chat.records
+        ]
+
+    assert followed(lambda: words(20)) == followed(lambda: f"<memory>{words(9)}</memory>\n{words(20)}")

@@ -67,6 +67,9 @@ def diff_from(
     if same_counter and is_retry(last, prompt):
         return earlier, Diff((), is_retry=True)
 
+    if same_counter and not side_replies and (slid := _after_a_slide(last, prompt)):
+        return slid
+
     old = earlier.messages()
     new = _snapshot_all(prompt, reusable=old if same_counter else ())
     if side_replies:
@@ -79,6 +82,32 @@ def diff_from(
         reply = as_stored(last.reply, prompt.dialogue_newest_first())
     diff = _compare(old, reply, new, may_be_asked_again(last), summary_in_system_prompt)
     return EMPTY.extended(new, prompt), diff
+
+
+def _after_a_slide(last: LastCall, prompt: Prompt) -> tuple[Snapshot, Diff] | None:
+    """A window's usual call. `_compare` gives the same answer, and takes four times as long."""
+    removed = last.snapshot.slid_by(prompt)
+    if not removed:
+        return None
+    kept = last.snapshot.without_oldest(removed)
+    reply, question = added = _snapshot_from(kept.length, prompt)
+    if (
+        (reply.key,) != last.reply.keys
+        or question.kind != USER
+        or reply.counts.summary
+        or question.counts.summary
+    ):
+        return None
+    diff = Diff(
+        added,
+        whole=[*kept.messages(), *added],
+        holds_reply=True,
+        removed=removed,
+        removed_share=removed / (last.snapshot.length + 1),
+        tool_work_was_old=True,
+        uncached_tokens=kept.counts.tokens,
+    )
+    return kept.extended(added, prompt), diff
 
 
 def first_diff(prompt: Prompt, side_replies: Sequence[SideReply]) -> tuple[Snapshot, Diff]:
@@ -232,6 +261,8 @@ def _shortened_tokens(old: Messages, kept: Messages) -> int:
     newest_turn = max([at for at, kind in enumerate(kinds) if kind == USER], default=0)
     tokens = 0
     for at, (was, now) in enumerate(zip(old[:newest_turn], kept, strict=False)):
+        if was is now:
+            continue
         freed = was.counts.said - now.counts.said
         if was.kind != now.kind or freed < max(_MIN_SHORTENED_TOKENS, was.counts.said / 4):
             continue

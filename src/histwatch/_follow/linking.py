@@ -96,14 +96,17 @@ def _search(store: Conversations, profiles: Profiles, prompt: Prompt) -> Convers
 
 
 def _by_extension(store: Conversations, prompt: Prompt) -> Conversation | None:
-    """The prompt is a conversation's last prompt, its reply, and something new. Most calls are like this."""
+    """The prompt is a conversation's last prompt or its end, its reply, and something new. Most are."""
     position = prompt.last_reply_position()
     if position is None:
         return None
-    for conversation in store.linked(_reply_link(prompt.at(position).key, prompt.system_digest)):
+    found = store.linked(_reply_link(prompt.at(position).key, prompt.system_digest))
+    for conversation in found:
         last = conversation.last
         if last and 0 < last.snapshot.length <= position and last.snapshot.is_start_of(prompt):
             return conversation
+    if len(found) == 1 and (last := found[0].last) and not common_text.has_a_stock_reply(last):
+        return found[0] if last.snapshot.slid_by(prompt) == last.snapshot.length - position > 0 else None
     return None
 
 

@@ -42,6 +42,7 @@ class Prompt:
 
     __slots__ = (
         "_confirmed",
+        "_fingerprints",
         "_messages",
         "_packed",
         "_packed_hash",
@@ -87,6 +88,7 @@ class Prompt:
         self.items = request.items[start:]  # still in wire form
         self.examples_length = 0  # the messages up to the last example that the app wrote
         self.lead_ins: Mapping[int, LeadIn] = {}  # those that its caller is known to use
+        self._fingerprints: list[int] = []
         self._messages: dict[int, Message] = {}
         self._parsed: dict[int, ParsedMessage] = {}
         self._packed = _packed(self.items)
@@ -122,6 +124,12 @@ class Prompt:
     def fingerprint(self, position: int) -> int:
         """It changes with any edit that the model can read."""
         return (self.request.identity or fingerprint)(self.items[position])
+
+    def fingerprints(self, number: int) -> list[int]:
+        """Of the first messages."""
+        if len(self._fingerprints) != number:
+            self._fingerprints = list(map(self.request.identity or fingerprint, self.items[:number]))
+        return self._fingerprints
 
     def message(self, position: int) -> Message:
         message = self._messages.get(position)

@@ -7,10 +7,12 @@ from msgspec import field
 from msgspec.structs import astuple, replace
 
 from histwatch._prompt.blocks import with_blocks
-from histwatch._prompt.message import DIALOGUE, REPLY, Counts, add_up, count
+from histwatch._prompt.message import DIALOGUE, REPLY, USER, Counts, add_up, count
 from histwatch._prompt.prompt import Prompt
 from histwatch._prompt.repeated_block import block_of
 from histwatch._values import Value
+
+_MIN_KEPT = 5  # messages, which show by themselves that a window has slid
 
 
 class MessageSnapshot(Value):
@@ -55,6 +57,7 @@ def dialogue_of(messages: Iterable[MessageSnapshot]) -> list[MessageSnapshot]:
 
 
 _ROW = struct.Struct("<qqqBi?")  # a message's hashes, kind and tokens, and whether it has details
+_KIND_OFFSET = 24
 _KEY_AND_KIND = struct.Struct("<8xq8xB")
 _FINGERPRINT = struct.Struct(f"<q{_ROW.size - 8}x")
 
@@ -118,6 +121,28 @@ class Snapshot(Value):
                 return False
         prompt.note_start(self.packed_hash)
         return True
+
+    def slid_by(self, prompt: Prompt) -> int:
+        """How many of the oldest messages have left, if the prompt has all the others and then two more.
+
+        That is a sliding window's usual call. It is 0 for any other prompt, and for all but plain dialogue.
+        """
+        kept = len(prompt.items) - 2
+        if not _MIN_KEPT <= kept < self.length or self.details:
+            return 0
+        kinds = self.rows[_KIND_OFFSET :: _ROW.size]
+        if not bytes([USER, REPLY] * self.length + [USER]).endswith(kinds):
+            return 0
+        if self.fingerprints()[-kept:] != prompt.fingerprints(kept):
+            return 0
+        return self.length - kept
+
+    def without_oldest(self, number: int) -> "Snapshot":
+        """Of plain dialogue, whose only count is its tokens."""
+        tokens = self.counts.tokens - sum(
+            tokens for *_, tokens, _ in _ROW.iter_unpack(self.rows[: number * _ROW.size])
+        )
+        return Snapshot(self.rows[number * _ROW.size :], length=self.length - number, counts=Counts(tokens))
 
     def messages(self) -> list[MessageSnapshot]:
         return self.last(self.length)
