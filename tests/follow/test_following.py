@@ -327,7 +327,7 @@ def test_the_turn_of_a_prompt_that_may_be_trimmed_is_left_out_and_said_once(capl
     with caplog.at_level(logging.WARNING, "histwatch"):
         for _ in range(2):
             assert worker.send([SYSTEM, user(), assistant(), user(), assistant(), user()]).turn is None
-    assert caplog.text.count("a turn is left out") == 1
+    assert caplog.text.count("did not see some earlier calls") == 1
 
 
 @pytest.mark.parametrize(("unknown", "mode", "owner"), [(False, "B", "app"), (True, "unknown", "unknown")])
