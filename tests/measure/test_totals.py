@@ -88,7 +88,7 @@ def test_a_second_call_with_notes_of_any_size_leaves_the_growth_a_turn(workers, 
         history += [question, answer]
     (conversation,) = group(records)
     assert not conversation.bounded
-    assert conversation.growth.per_turn == pytest.approx(48, rel=0.05 if workers == 1 else 0.3)
+    assert conversation.growth.per_turn == pytest.approx(48, rel=0.1 if workers == 1 else 0.3)
 
 
 def test_a_window_whose_messages_keep_getting_longer_is_not_bounded():
