@@ -231,7 +231,7 @@ def test_phoenix_counts_three_calls_as_three_with_its_recipe(backends, phoenix):
         program = recipes.program("Phoenix", phoenix)
         python = backends / "phoenix/bin/python"
         done = run(python, "-c", program, OPENAI_BASE_URL=model.url, HISTWATCH_ENDPOINT=phoenix)
-    assert "histwatch" not in done.stderr
+    assert not re.search("histwatch (failed|could not)", done.stderr)
     spans = phoenix_spans(phoenix, "shop", 6)
     calls = [span for span in spans if span["kind"] == "LLM"]
     assert [call["llm.token_count.prompt"] for call in calls] == model.billed

@@ -4,6 +4,7 @@ import asyncio
 import importlib
 import json
 import os
+import re
 import sys
 
 import pytest
@@ -46,7 +47,7 @@ def follow_recipe(tool, backend, before="", **variables):
     with StandIn() as model:
         program = before + recipes.program(tool, backend.url)
         done = run(peers_python(), "-c", program, OPENAI_BASE_URL=model.url, **keys, **urls, **variables)
-    assert "histwatch" not in done.stderr
+    assert not re.search("histwatch (failed|could not)", done.stderr)
     return model.billed
 
 

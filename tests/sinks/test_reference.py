@@ -7,7 +7,9 @@ from pathlib import Path
 from histwatch._model import Reply, Sampling
 from histwatch._record import Finding
 from histwatch._settings import Settings
+from histwatch._sinks.outputs import Outputs
 from histwatch._sinks.recording import to_json
+from histwatch._state.live import Live
 from support.changed import replace
 from support.sink_inputs import FULL, REQUEST, emit
 
@@ -48,8 +50,9 @@ def test_the_genai_attributes_are_documented(outputs, sinks, telemetry):
     assert set(table("GenAI spans")) == genai - plain
 
 
-def test_the_metrics_and_their_labels_are_documented(sinks, telemetry):
-    emit(sinks, FULL)
+def test_the_metrics_and_their_labels_are_documented(telemetry):
+    outputs = Outputs(live=lambda: [Live(0, 0, False, "gpt-4o", "openai", None, "linear", 300, 20, 0.5)])
+    emit(outputs.configure(Settings(), telemetry.tracer_provider, telemetry.meter_provider), FULL)
     labels = {short: cells[0].strip(" `") for short, cells in table("Labels").items()}
     documented = {
         name: {labels[short] for short in re.findall("`(.+?)`", cells[1])}
