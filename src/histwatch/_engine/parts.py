@@ -108,8 +108,11 @@ class Parts:
         with _LOADING:
             self._load()
 
-    def load_prices(self) -> None:
-        """The metrics of cost need them. A job that loads them as it flushes can run out of time."""
+    def _load_prices(self) -> None:
+        """The metrics of cost need them. Never call this from a hook that runs before a fork.
+
+        The import runs pydantic's plugins. Logfire's uses a thread pool, and those are locked during a fork.
+        """
         if self.running and (Urls.of(self.settings.endpoint).metrics or self._given.or_global().meter):
             with _LOADING:
                 from histwatch._prices.catalogue import catalogue

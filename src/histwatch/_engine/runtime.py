@@ -176,7 +176,7 @@ class Runtime(Parts):
 
     def _send_last(self, flush: Callable[[float], bool], is_job: bool) -> None:
         if self._calls:
-            self.load_prices()  # it is no part of the time limit
+            self._load_prices()  # it is no part of the time limit
         sent = job_limit.flush(flush) if is_job else flush(time.monotonic() + FLUSH_SECONDS)
         if not sent and self._outputs:
             self._outputs.warn_if_unsent()
@@ -312,7 +312,6 @@ def _leave_at_exit() -> None:
 def _before_fork() -> None:
     """A child cannot finish an import that another thread has begun, and each would load it all again."""
     _current.load_quietly()
-    _current.load_prices()
     if _current.running and _current.settings.store != "memory":
         Sharing.preload(_current.settings)
 

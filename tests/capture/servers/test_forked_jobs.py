@@ -115,7 +115,19 @@ context = multiprocessing.get_context("fork")
     assert done.stderr.count("may be lost (spans: 1)") == 3
 
 
-def test_a_job_inherits_the_prices_and_does_not_load_them_as_it_ends(receiver, tmp_path):
-    pytest.importorskip("genai_prices")
-    ask = "multiprocessing.get_context('fork').Process(target=lambda: print('genai_prices' in sys.modules))"
-    assert play(tmp_path, "import app", f"{ask}.start()").stdout.split() == ["True"]
+SLOW_PRICES = """
+import time
+from concurrent.futures import ThreadPoolExecutor
+ThreadPoolExecutor().submit(time.sleep, 2.1).result()
+"""
+
+
+def test_prices_that_are_slow_to_load_stop_no_fork_and_cost_a_job_no_metrics(receiver, tmp_path):
+    """The import takes longer than a job may flush, and uses a thread pool, as Logfire's plugin does."""
+    package = tmp_path / "genai_prices"
+    package.mkdir()
+    (package / "data.py").write_text(SLOW_PRICES)
+    (package / "__init__.py").write_text("def calc_price(*_, **__): raise LookupError\nUsage = dict")
+    start = "multiprocessing.get_context('fork').Process(target=job).start()"
+    done = play(tmp_path, "import app, concurrent.futures.thread", start)
+    assert (counts(receiver), done.stderr) == ((1, 1), "")
