@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# examples/observability against a real Prometheus and Alertmanager, Grafana's schema and Compose's parser.
+# examples/service and examples/observability against a real Prometheus and Alertmanager, Grafana's schema and Compose's parser.
 set -euo pipefail
 tools="${HISTWATCH_CI_CACHE:-$HOME/.cache/histwatch-ci}/alerts"
 mkdir -p "$tools"

@@ -12,6 +12,12 @@ services:
       - 127.0.0.1:4318:4318
     depends_on: [jaeger]
 
+  valkey: # for HISTWATCH_STORE=redis://127.0.0.1:6379. It is a cache, so nothing is saved to disk.
+    image: valkey/valkey:8.1
+    command: [valkey-server, --save, "", --maxmemory, 256mb, --maxmemory-policy, volatile-lru]
+    ports:
+      - 127.0.0.1:6379:6379
+
   jaeger:
     image: jaegertracing/jaeger:2.20.0
     ports:

@@ -1,9 +1,12 @@
-"""examples/observability, against the real tools that `.ci/run alerts` installs."""
+"""examples/service and examples/observability, against the real tools that `.ci/run alerts` installs."""
 
 import contextlib
 import json
 import os
+import signal
+import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,12 +15,15 @@ from urllib.parse import urlencode, urlsplit
 import pytest
 import yaml
 
+from support.collector import Collector
+from support.otlp import values
 from support.processes import EXAMPLES, eventually, fetch_json, free_port, run, serving
-from support.server import StandIn
 
 STACK = EXAMPLES / "observability"
 DASHBOARD = STACK / "grafana/dashboard.json"
-APP = Path(__file__).parent / "apps/scraped_chat.py"
+SERVICE = EXAMPLES / "service"
+TURNS = 16
+MAIN_CALLS = 'histwatch_tokens_input_count{histwatch_call_kind="main"}'
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +58,7 @@ def webhook():
 
 @pytest.fixture(scope="module")
 def stack(tools, tmp_path_factory):
-    """Two apps, a Prometheus with the shipped rules as they are, and an Alertmanager with a webhook."""
+    """The example's four workers, a Prometheus with the shipped rules, and an Alertmanager with a webhook."""
     folder, programs = tmp_path_factory.mktemp("stack"), tools / "debian/usr/bin"
     with contextlib.ExitStack() as running:
 
@@ -66,12 +72,20 @@ def stack(tools, tmp_path_factory):
             )
             return address
 
-        model = running.enter_context(StandIn())
-        python = tools / "venv/bin/python"
-        apps = {
-            job: start(python, APP, "PORT", *watermark, ready="/metrics", OPENAI_BASE_URL=model.url)
-            for job, watermark in {"keeps-everything": (), "compacts": (12_000,)}.items()
-        }
+        collector = running.enter_context(Collector(kept_seconds=150))
+        model = start(sys.executable, SERVICE / "model.py", "PORT", ready="/")
+        service = start(
+            *(sys.executable, "-m", "gunicorn", "app:serve", "--workers=4", "--bind=127.0.0.1:PORT"),
+            *("--pythonpath", SERVICE, "--timeout=300"),
+            ready="/",
+            OPENAI_BASE_URL=f"http://{model}/v1",
+            OTEL_SERVICE_NAME="trips",
+            OTEL_RESOURCE_ATTRIBUTES="service.instance.id=pid",  # histwatch adds each worker's own
+            OTEL_METRIC_EXPORT_INTERVAL=2_000,
+            RELEASE=41,
+            HISTWATCH_ENDPOINT=collector.url,
+            TMPDIR=folder,
+        )
         hook, delivered = running.enter_context(webhook())
         routes = {
             "route": {"receiver": "hook", "group_by": ["..."], "group_wait": "0s"},
@@ -85,11 +99,12 @@ def stack(tools, tmp_path_factory):
             ready="/-/ready",
         )
         config = {
-            "global": {"scrape_interval": "3s", "evaluation_interval": "1s"},
+            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
             "rule_files": [str(STACK / "alerts.yml")],
             "alerting": {"alertmanagers": [{"static_configs": [{"targets": [alertmanager]}]}]},
             "scrape_configs": [
-                {"job_name": job, "static_configs": [{"targets": [address]}]} for job, address in apps.items()
+                load("prometheus.yml")["scrape_configs"][0]
+                | {"static_configs": [{"targets": [collector.scraped_at]}]}
             ],
         }
         (folder / "prometheus.yml").write_text(yaml.dump(config))
@@ -104,25 +119,63 @@ def stack(tools, tmp_path_factory):
             answer = fetch_json(f"http://{prometheus}/api/v1/query?{urlencode({'query': expression})}")
             return [row for row in answer["data"]["result"] if row["value"][1] != "NaN"]
 
-        yield SimpleNamespace(query=query, delivered=delivered)
+        def total(metric):
+            return sum(float(row["value"][1]) for row in query(metric))
+
+        def chat(*policies):
+            run(
+                sys.executable, SERVICE / "chats.py", *policies, f"--turns={TURNS}", f"--url=http://{service}"
+            )
+
+        yield SimpleNamespace(query=query, total=total, chat=chat, delivered=delivered, spans=collector.spans)
 
 
-def test_the_slope_alert_is_delivered_only_for_the_app_that_keeps_everything(stack):
-    [alert] = eventually(lambda: list(stack.delivered), seconds=180)
-    assert (alert["labels"]["alertname"], alert["labels"]["job"]) == (
-        "HistwatchSteepSlope",
-        "keeps-everything",
+def test_on_four_workers_the_slope_alert_fires_only_for_a_runaway_chat(stack):
+    def expect(chats):
+        eventually(lambda: stack.total(MAIN_CALLS) == chats * TURNS)
+        eventually(lambda: stack.total("histwatch_live_conversations") == chats)
+
+    def reporter():
+        [row] = stack.query("sum by (instance) (histwatch_live_conversations) > 0")
+        return int(row["metric"]["instance"].removeprefix("pid-"))
+
+    # Until the app has been seen to cut its history, its first turns look like those of a runaway chat.
+    stack.chat("window", "summary", "summary")
+    expect(chats=3)
+    eventually(lambda: not stack.query("ALERTS"), seconds=20)
+    quiet_since = time.time()
+
+    # New chats climb as steeply, and no alert is even pending.
+    stack.chat("window", "summary")
+    expect(chats=5)
+    assert not stack.query(f"count_over_time(ALERTS[{int(time.time() - quiet_since)}s])")
+    assert not stack.delivered
+
+    stack.chat("runaway")
+    expect(chats=6)
+    [pending] = eventually(lambda: stack.query("ALERTS_FOR_STATE"))
+
+    # The worker that reports the gauges is replaced, and the alert's minute does not begin again.
+    replaced = reporter()
+    os.kill(replaced, signal.SIGTERM)
+    eventually(lambda: not stack.total(f'histwatch_live_conversations{{instance="pid-{replaced}"}}'))
+    expect(chats=6)
+    assert reporter() != replaced
+    [alert] = eventually(lambda: list(stack.delivered), seconds=120)
+    assert (alert["labels"]["alertname"], alert["labels"]["job"]) == ("HistwatchSteepSlope", "trips")
+    assert [row["value"][1] for row in stack.query("ALERTS_FOR_STATE")] == [pending["value"][1]]
+    assert stack.total("max_over_time(sum(histwatch_live_conversations)[10m:1s])") == 6
+
+    assert len(stack.query("count by (instance) (histwatch_tokens_input_count)")) > 1
+    calls = [values(span.attributes) for _, span in stack.spans]
+    turns = sorted(call["histwatch.turn.index"] for call in calls if call["histwatch.call.kind"] == "main")
+    assert turns == sorted(6 * [*range(1, TURNS + 1)])
+    billed = sum(call["histwatch.tokens.input"] for call in calls)
+    assert stack.total('histwatch_tokens_sent_total{histwatch_label_release="41"}') == billed
+    assert stack.total("histwatch_compactions_total") == sum(
+        "histwatch.compaction.tokens_before" in call for call in calls
     )
-    assert "watermark" in alert["annotations"]["action"]
-
-    # The other app was scraped, climbs as steeply and compacts, and no alert of its was even pending.
-    slope = (
-        'sum(histwatch_growth_slope_sum{job="compacts"}) / sum(histwatch_growth_slope_count{job="compacts"})'
-    )
-    assert stack.query(f"{slope} > 1000")
-    assert stack.query('histwatch_compactions_total{job="compacts"} > 0')
-    assert not stack.query('count_over_time(ALERTS{job="compacts"}[1h])')
-    assert not stack.query("histwatch_errors_total > 0")
+    assert stack.total("histwatch_errors_total") == 0
 
 
 def test_every_rule_has_a_firing_and_a_quiet_case_that_pass(tools):

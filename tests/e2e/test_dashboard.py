@@ -60,6 +60,7 @@ def service(tmp_path_factory):
             serving(
                 tools / "debian/usr/bin/prometheus",
                 *("--config.file=prometheus.yml", f"--web.listen-address=127.0.0.1:{prometheus}"),
+                "--storage.tsdb.path=prometheus",  # Debian's default keeps the samples of earlier runs
                 ready=f"http://127.0.0.1:{prometheus}/-/ready",
                 cwd=folder,
             )
