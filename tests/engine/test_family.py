@@ -163,16 +163,32 @@ def test_with_no_private_folder_workers_use_memory_and_say_so(machine, fault):
     assert done.stderr.count("cannot make a private temporary folder") == 4
 
 
+def test_a_socket_that_gunicorn_closes_while_it_serves_does_not_end_the_store(machine):
+    pytest.importorskip("gunicorn")
+    (machine.folder / "gunicorn.conf.py").write_text(
+        "import socket\nopened = []\ndef pre_fork(server, worker): opened[:] = socket.socketpair()\n"
+    )
+    port = free_port()
+    url = f"http://127.0.0.1:{port}/"
+    command = SERVERS["gunicorn"].format(port=port).split()
+    with serving(sys.executable, "-m", *command, "-w2", ready=url, cwd=machine.folder, **machine.variables):
+        for turn in range(1, 5):
+            eventually(lambda: fetch(f"{url}?{turn}"))  # noqa: B023
+            eventually(lambda: len(list(machine.folder.glob("waiting-*"))) == 2)
+    assert machine.turns() == FOLLOWED
+
+
 SERVERS = {
     "gunicorn": "gunicorn chat:wsgi --workers 1 --max-requests 1 --bind 127.0.0.1:{port}",
     "gunicorn, preloaded": "gunicorn chat:wsgi -w 2 --max-requests 1 --preload --bind 127.0.0.1:{port}",
+    "gunicorn, gevent": "gunicorn chat:wsgi -w 2 -k gevent --max-requests 1 --bind 127.0.0.1:{port}",
     "uvicorn": "uvicorn chat:asgi --workers 2 --lifespan off --port {port}",
 }
 
 
 @pytest.mark.parametrize("name", SERVERS)
 def test_a_servers_store_outlives_its_workers_and_goes_when_it_stops(machine, name):
-    pytest.importorskip(name.partition(",")[0])
+    pytest.importorskip("gevent" if "gevent" in name else name.partition(",")[0])
     port = free_port()
     url = f"http://127.0.0.1:{port}/"
     command = SERVERS[name].format(port=port).split()

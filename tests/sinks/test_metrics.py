@@ -77,6 +77,8 @@ def test_gauges_show_the_worst_live_conversation(telemetry):
     assert totals(telemetry, "live.fewest_calls_left") == 20
     assert totals(telemetry, "live.fullest_window") == 0.05
     assert totals(telemetry, "live.conversations", "histwatch.growth.shape")["linear"] == 3
+    del conversations[:2]
+    assert [point.value for point in telemetry.metrics()["histwatch.live.steepest_slope"]] == [0]
     conversations.clear()
     assert not LIVE_GAUGES & set(telemetry.metrics())
     assert totals(telemetry, "live.conversations") == 0

@@ -88,9 +88,9 @@ class Folder:
 
     def leave(self, was_told_to_stop: bool) -> None:
         """Remove it if the whole server is ending. A worker that is only replaced leaves it to the next."""
-        # gunicorn closes its listening sockets before it stops its workers.
-        is_gunicorn = "gunicorn.arbiter" in sys.modules
-        has_stopped_listening = is_gunicorn and not self._parents_sockets <= _sockets_of(self._parent)
+        # gunicorn closes its listening sockets before it stops its workers. It can close others at any time.
+        was_listening = "gunicorn.arbiter" in sys.modules and self._parents_sockets
+        has_stopped_listening = was_listening and not self._parents_sockets & _sockets_of(self._parent)
         # uvicorn replaces its workers one at a time. SQLite removes this file with the last connection.
         is_last = not os.path.exists(os.path.join(self.path, f"{_STATE_FILE}-wal"))
         if has_stopped_listening or (was_told_to_stop and is_last and _started_with_multiprocessing_by()):

@@ -148,22 +148,24 @@ class Runtime(Parts):
             return
         if is_last:
             self._record_the_last_calls()
+            self._sharing.hand_over()
         else:
             self._background.drain(FLUSH_SECONDS)
-        if server_stops:
-            self._sharing.leave(was_told_to_stop=True)
         if self._outputs:
             self._send_last(self._outputs.flush, is_job)
+        if server_stops:
+            self._sharing.leave(was_told_to_stop=True)
         self._calls_at_last_send = calls
 
     def _at_exit(self) -> None:
         self._is_exiting = True
         self.finish_open_calls()
         self._record_the_last_calls()
-        self._sharing.leave()
+        self._sharing.hand_over()
         is_job = job_limit.is_a_child_of_multiprocessing()
         if self._outputs and (self._calls != self._calls_at_last_send or not is_job):
             self._send_last(self._outputs.flush_own_exporters, is_job)  # the app's providers flush themselves
+        self._sharing.leave()
         self._has_flushed_at_exit = True
 
     def _record_the_last_calls(self) -> None:

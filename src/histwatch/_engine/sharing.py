@@ -77,6 +77,10 @@ class Sharing:
         self._store = shared.SharedStore(capacity, backend, shown, space)
         return self._store
 
+    def hand_over(self) -> None:
+        if self._store:
+            self._store.hand_over()
+
     def leave(self, was_told_to_stop: bool = False) -> None:
         if self._store:
             self._store.leave()

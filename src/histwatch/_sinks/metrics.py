@@ -114,7 +114,8 @@ class MetricSink:
                 "histwatch.live.steepest_slope",
                 "{token}",
                 "Steepest growth per call among live, unbounded conversations",
-                lambda: self._extreme(max, lambda live: live.unbounded_slope),
+                # With no value, a collector would go on showing the slope from before a cut.
+                lambda: self._extreme(max, lambda live: live.unbounded_slope or 0),
             ),
             (
                 "histwatch.live.fewest_calls_left",

@@ -1,17 +1,16 @@
 """Real RQ and Celery workers, with a real Redis, send the calls of every job."""
 
-import shutil
-import socket
 import subprocess
 import sys
 
 import pytest
 
 from support.lifetimes import counts
-from support.processes import environment, eventually, free_port
+from support.otlp import values
+from support.processes import environment, eventually
+from support.redis_server import RedisServer
 
 redis = pytest.importorskip("redis")
-pytestmark = pytest.mark.skipif(not shutil.which("redis-server"), reason="needs redis-server")
 
 JOBS = """
 import time
@@ -27,25 +26,32 @@ def time_out():
 
 TASKS = """
 import os, celery, app
+from histwatch._model import Message
 
 queue = celery.Celery(broker=os.environ["BROKER"], backend=os.environ["BROKER"])
 
 @queue.task(name="chat")
 def chat():
     app.call()
+
+@queue.task(name="turn")
+def turn(number):
+    # It sends a window of one turn, so only a process that has the conversation's state can count.
+    ask = lambda n: {"role": "user", "content": f"Which boat should my sister and I take on day {n}?"}
+    answer = lambda n: f"On day {n} the calmest crossing is the one that leaves at {n} o'clock."
+    earlier = [ask(number - 1), {"role": "assistant", "content": answer(number - 1)}] if number > 1 else []
+    body = {"model": "gpt-4o", "messages": [*earlier, ask(number)]}
+    request = app._formats.named("chat").parse_request(body)
+    with app.histwatch.conversation("a"):
+        app.Call(request).finish(app.Reply((Message("assistant", answer(number)),)))
+    return os.getpid()
 """
 
 
 @pytest.fixture
 def broker(tmp_path):
-    port = free_port()
-    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL) as server:
-        try:
-            eventually(lambda: socket.create_connection(("127.0.0.1", port)).close() is None)
-            yield f"redis://127.0.0.1:{port}"
-        finally:
-            server.terminate()
+    with RedisServer(tmp_path) as server:
+        yield server.url
 
 
 @pytest.mark.parametrize("options", [(), ("--config", "app")], ids=["in the job", "in the worker"])
@@ -76,3 +82,22 @@ def test_celery_with_workers_that_are_replaced_and_then_stopped(receiver, broker
         finally:
             worker.terminate()
     assert (worker.returncode, counts(receiver)) == (0, (3, 3))
+
+
+def test_celerys_workers_share_their_conversations_with_no_set_up(receiver, broker, tmp_path):
+    client = pytest.importorskip("celery").Celery(broker=broker, backend=broker)
+    (tmp_path / "tasks.py").write_text(TASKS)
+    command = [sys.executable, "-m", "celery", "-A", "tasks", "worker", "--concurrency", "2"]
+    command += ["--max-tasks-per-child", "1", "--without-mingle", "--without-gossip"]
+    workers = set()
+    with subprocess.Popen(command, cwd=tmp_path, env=environment(BROKER=broker)) as worker:
+        try:
+            for number in range(1, 6):
+                workers.add(client.send_task("turn", [number]).get(timeout=120))
+                eventually(lambda: len(receiver.spans) == len(workers))
+            assert len(list(tmp_path.glob("histwatch-*/*/state.db"))) == 1
+        finally:
+            worker.terminate()
+    turns = [values(span.attributes)["histwatch.turn.index"] for _, span in receiver.spans]
+    assert (len(workers), turns) == (5, [1, 2, 3, 4, 5])
+    assert not list(tmp_path.glob("histwatch-*"))

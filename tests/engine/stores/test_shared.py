@@ -138,6 +138,67 @@ def test_one_worker_reports_each_live_conversation_with_its_newest_values(store,
     assert stores[1].live(time.time_ns() + 301 * 10**9) == []
 
 
+def reported(*workers):
+    return [len(worker.analyzer.store.live(time.time_ns())) for worker in workers]
+
+
+def test_a_flush_does_not_shorten_the_reporters_lease(store, join, monkeypatch):
+    monkeypatch.setattr("histwatch._engine.stores.shared._LEASE_IN_COLLECTIONS", 0.1)
+    first, second = join(store), join(store)
+    talk_across([first, second], 4, id="a")
+    assert reported(first, first) == [1, 1]
+    time.sleep(0.1)
+    assert reported(second) == [0]
+
+
+def test_the_lease_of_a_reporter_that_was_killed_ends_by_itself(store, join, monkeypatch):
+    monkeypatch.setenv("OTEL_METRIC_EXPORT_INTERVAL", "100")
+    killed, other = join(store), join(store)
+    talk_across([killed, other], 4, id="a")
+    assert reported(killed) == [1]
+    eventually(lambda: reported(other) == [1], seconds=20)
+
+
+def test_of_processes_that_end_before_they_collect_one_reports_as_it_ends(store, join):
+    first, second = join(store), join(store)
+    talk_across([first, second], 4, id="a")
+    for worker, conversations in ((first, 1), (second, 0)):
+        worker.analyzer.store.hand_over()
+        assert reported(worker) == [conversations]
+        worker.analyzer.store.leave()
+        assert reported(worker) == [conversations]  # the app's own provider collects once more
+
+
+def test_while_redis_is_down_each_conversation_is_still_reported_once(server, join):
+    workers = [join(server.url) for _ in range(3)]
+    talk_across(workers, 6, id="a")
+    assert reported(*workers) == [1, 0, 0]
+    server.kill()
+    talk_across(workers[2:], 2, id="b")
+    assert reported(*workers) == [1, 0, 1]
+
+
+def test_a_connection_to_a_redis_that_has_become_a_replica_is_not_kept(server, join):
+    worker = join(server.url)
+    chat = talk_across([worker], 2, id="a")
+    client = server.client()
+    client.replicaof("127.0.0.1", free_port())
+    talk_across([worker], 1, chat)
+    assert _guard.failures["using the store"]
+    eventually(lambda: len(client.client_list()) == 1, seconds=10)
+
+
+def test_workers_share_again_after_their_file_was_removed(tmp_path, join, monkeypatch):
+    monkeypatch.setattr("histwatch._engine.stores.sqlite._CHECKED_EVERY_SECONDS", 0)
+    path = str(tmp_path / "chats.db")
+    old = join(path)
+    chat = talk_across([old], 6, id="a")
+    for file in tmp_path.iterdir():
+        file.unlink()
+    talk_across([old, join(path)], 6, chat)
+    assert chat.turns == list(range(1, 13))
+
+
 def test_the_file_holds_no_prompt_text(tmp_path, join):
     chat = talk_across([join(str(tmp_path / "chats.db"))], 6)
     kept = b"".join(path.read_bytes() for path in tmp_path.iterdir())

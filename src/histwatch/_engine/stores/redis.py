@@ -10,6 +10,7 @@ from typing import Any
 
 from histwatch import _redis
 from histwatch._engine.stores.backend import MAX_LEARNT, MAX_LINKED, VERSION_BYTES, Read, Write
+from histwatch._guard import ours
 from histwatch._state.live import LIVE_NS
 
 KEPT_SECONDS = 24 * 3600  # after a conversation's last call
@@ -127,16 +128,18 @@ class RedisBackend:
 
     def close(self) -> None:
         client, self._client = self._client, None
-        self._scripts = {}
         if client:
             client.close()
 
     def _run(self, script: str, *arguments: object) -> Any:
-        self._client = self._client or _redis.connect(self._address)
-        if script not in self._scripts:
-            self._scripts[script] = self._client.register_script(script)
-        with _redis.untraced():
-            return self._scripts[script](keys=[self._prefix], args=arguments)
+        client = self._client = self._client or _redis.connect(self._address)
+        run = self._scripts.get(script) or self._scripts.setdefault(script, client.register_script(script))
+        try:
+            with _redis.untraced():
+                return run(keys=[self._prefix], args=arguments, client=client)
+        except ours(Exception):
+            self.close()  # after a failover, this connection leads to a replica, and a new one does not
+            raise
 
 
 def _as_text(numbers: Collection[int]) -> str:

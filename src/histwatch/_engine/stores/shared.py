@@ -28,8 +28,7 @@ _SLOW_SECONDS = 0.5  # for one batch of calls; with a slower store, the calls wo
 _SHORTEST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 5.0
 
-_FIRST_LEASE_SECONDS = 5.0  # a reporter shows how often it collects only by collecting again
-_LEASE_IN_COLLECTIONS = 2.5
+_LEASE_IN_COLLECTIONS = 2.5  # about as long as a collector keeps the gauges of a process that was killed
 
 _LIVE = decoder_of(tuple[int, Live])  # with a hash of the conversation's id
 
@@ -47,9 +46,12 @@ class SharedStore(MemoryStore):
 
         self._pause_seconds = 0.0
         self._paused_until = 0.0
+        self._unshared: set[Key] = set()  # the backend lacks what this process last did to them
+
         self._reporter = os.urandom(8).hex()
-        self._gap = 0.0  # between the last two collections
         self._collected_at: float | None = None
+        self._reported: list[bytes] = []
+        self._is_ending = False
         self._has_left = False
         self._start_batch()
 
@@ -88,17 +90,22 @@ class SharedStore(MemoryStore):
             self._replaced[key] = Saved(place.conversation, place.links) if place else None
         super().save(conversation, links)
 
+    def remove(self, key: Key) -> None:
+        self._unshared.discard(key)
+        super().remove(key)
+
     def commit(self, is_last_try: bool) -> bool:
-        if not self._is_sharing:
-            return True
-        is_written = self._ask(self._write)
+        is_written = self._ask(self._write) if self._is_sharing else None
         if is_written:
+            self._unshared.difference_update(self._replaced)
             self._learnt.note_saved()
             self._pause_seconds = 0.0 if self._is_sharing else self._pause_seconds
-        if is_written is not False or is_last_try:
-            return True
-        self._undo()
-        return False
+        elif is_written is None or is_last_try:
+            self._unshared.update(key for key in self._replaced if key in self._places)
+        else:
+            self._undo()
+            return False
+        return True
 
     def _fetch(self, keys: Iterable[Key], links: Iterable[int], with_learnt: bool = False) -> None:
         if not self._is_sharing:
@@ -125,11 +132,12 @@ class SharedStore(MemoryStore):
         self._read[number] = (state[:VERSION_BYTES], saved.links if saved else NO_INTEGERS)
         if saved is None:
             return
-        place = self._places.get(saved.conversation.key)
-        if place is None or _started_ns(place.conversation) <= _started_ns(saved.conversation):
-            super().save(
-                saved.conversation, set(saved.links)
-            )  # else ours is from a time when the store failed
+        key = saved.conversation.key
+        place = self._places.get(key)
+        if place and _started_ns(place.conversation) > _started_ns(saved.conversation):
+            return  # ours is from a time when the store failed
+        self._unshared.discard(key)
+        super().save(saved.conversation, set(saved.links))
 
     def _write(self) -> bool:
         writes = []
@@ -203,29 +211,52 @@ class SharedStore(MemoryStore):
 
     def live(self, now_ns: int) -> list[Live]:
         """One process reports all conversations, and the others none. So each is counted once."""
-        if self._has_left:
-            return []
+        if not self._has_left:
+            try:
+                self._reported = self._backend.live(self._reporter, self._next_lease_seconds())
+            except _guard.ours(Exception) as error:
+                self._report(_cause_of(error))
+                return self._live_without_the_backend(now_ns)
+            self._has_left = self._is_ending
+        return self._newest_live(self._reported_live(), now_ns)
+
+    def _live_without_the_backend(self, now_ns: int) -> list[Live]:
+        """What this process last reported, and what no other can know. Others may have cut them since."""
+        places = [self._places.get(key) for key in list(self._unshared)]
+        conversations = [place.conversation for place in places if place]
+        unshared = [(text_hash(each.id), each.live) for each in conversations if each.live]
+        newest = self._newest_live([*self._reported_live(), *unshared], now_ns)
+        return [live.as_known_at(now_ns, misses_calls=True) for live in newest]
+
+    def _next_lease_seconds(self) -> float:
+        """A flush or a second provider collects out of turn, so a short gap tells nothing."""
         now = time.monotonic()
         earlier, self._collected_at = self._collected_at, now
-        # Two meter providers may collect just after each other, so the longer of two gaps counts.
-        gap_before, self._gap = self._gap, now - (earlier or now)
-        lease_seconds = max(_LEASE_IN_COLLECTIONS * max(self._gap, gap_before), _FIRST_LEASE_SECONDS)
-        if earlier is None:
-            lease_seconds = max(_LEASE_IN_COLLECTIONS * _export_seconds(), lease_seconds)
-        try:
-            written = self._backend.live(self._reporter, lease_seconds)
-        except _guard.ours(Exception) as error:
-            self._report(_cause_of(error))
-            return super().live(now_ns)
-        entries = (unpacked(data, _LIVE) for data in written)
-        return self._newest_live((entry for entry in entries if entry), now_ns)
+        return _LEASE_IN_COLLECTIONS * max(now - (earlier or now), _export_seconds())
+
+    def _reported_live(self) -> list[tuple[int, Live]]:
+        return [entry for data in self._reported if (entry := unpacked(data, _LIVE))]
+
+    def hand_over(self) -> None:
+        """The process will soon end, so another one takes over the gauges.
+
+        One that has never collected may still report them once, because all may be as short-lived.
+        """
+        if self._is_ending:
+            return
+        self._is_ending = True
+        if self._collected_at is None:
+            return
+        self._has_left = True
+        self._reported = []
+        with _guard.suppress(Exception):  # then the lease ends by itself
+            if time.monotonic() >= self._paused_until:
+                self._backend.resign(self._reporter)
 
     def leave(self) -> None:
-        """The process will soon end. Another one takes over the gauges, and the store stays."""
+        """What is in the store stays."""
+        self.hand_over()
         self._has_left = True
-        with _guard.suppress(Exception):  # then the lease ends by itself
-            if self._collected_at is not None and time.monotonic() >= self._paused_until:
-                self._backend.resign(self._reporter)
         with _guard.suppress(Exception):
             self._backend.close()
 
@@ -241,4 +272,4 @@ def _cause_of(error: BaseException) -> str:
 
 def _export_seconds() -> float:
     milliseconds = os.environ.get("OTEL_METRIC_EXPORT_INTERVAL", "")
-    return int(milliseconds) / 1_000 if milliseconds.isdecimal() else 60.0
+    return (int(milliseconds) / 1_000 if milliseconds.isdecimal() else 0) or 60.0

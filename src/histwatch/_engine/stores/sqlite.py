@@ -20,6 +20,7 @@ from histwatch._process import process
 from histwatch._state.live import LIVE_NS
 
 _PRUNED_EVERY = 256  # about so many writes
+_CHECKED_EVERY_SECONDS = 1.0
 
 # The number in each name is the layout's. Another layout gets other names, so both can be in one file.
 _SCHEMA = f"""
@@ -81,6 +82,9 @@ class SqliteBackend:
         self._capacity = capacity
         self._wait_seconds = wait_seconds
         self._connection: sqlite3.Connection | None = None
+        self._file = ""
+        self._inode = 0
+        self._checked_at = 0.0
         _backends.add(self)
 
     def read(self, keys: Collection[int], links: Collection[int], learnt_after: int | None) -> Read:
@@ -147,6 +151,8 @@ class SqliteBackend:
         if not _lock.acquire(timeout=self._wait_seconds):
             raise TimeoutError
         try:
+            if self._connection and self._was_removed():
+                self.close()
             self._connection = self._connection or self._connect()
             yield self._connection
         except ours(sqlite3.DatabaseError) as error:
@@ -156,10 +162,23 @@ class SqliteBackend:
         finally:
             _lock.release()
 
+    def _was_removed(self) -> bool:
+        """As by a cleaner of temporary files. Newer workers then use a new file of that name."""
+        now = time.monotonic()
+        if now - self._checked_at < _CHECKED_EVERY_SECONDS:
+            return False
+        self._checked_at = now
+        try:
+            return os.stat(self._file).st_ino != self._inode
+        except ours(FileNotFoundError):
+            return True
+
     def _connect(self) -> sqlite3.Connection:
         path = self._path()
         if not os.path.exists(path):
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+        self._file = os.path.abspath(path)
+        self._inode = os.stat(path).st_ino
         # Not `sqlite3.connect`, which the app's own instrumentor may have patched.
         connection = sqlite3.Connection(
             path, self._wait_seconds, isolation_level=None, check_same_thread=False
