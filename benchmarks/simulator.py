@@ -3,6 +3,7 @@
     uv run python benchmarks/simulator.py                          1,000 apps
     uv run python benchmarks/simulator.py --apps 100 ids=none      with a choice fixed
     uv run python benchmarks/simulator.py --plain policy=mask      with every other choice at its plainest
+    uv run python benchmarks/simulator.py --shared                 three workers with a store, beside one
     uv run python benchmarks/simulator.py --seed 7                 one app: each call's truth and result
     uv run python benchmarks/simulator.py --seed 7 --call 12       the bodies of one call
 
@@ -13,13 +14,14 @@ import argparse
 import json
 import logging
 import sys
+import tempfile
 import time
 from collections import Counter, defaultdict
 
 import checkout  # noqa: F401
 
 from simulator.choices import PLAIN, draw
-from simulator.scoring import VALUES, VIEWS, Score, judge, shortfalls
+from simulator.scoring import VALUES, VIEWS, Score, judge, judge_sharing, shortfalls
 
 _OUTCOMES = ("right", "left out", "wrong")
 
@@ -79,6 +81,26 @@ def run(seeds, fixed, view, top):
     return bool(missed)
 
 
+def run_shared(seeds, fixed):
+    scores = defaultdict(Score)
+    differing = []
+    with tempfile.TemporaryDirectory() as folder:
+        for seed in seeds:
+            marks = judge_sharing(seed, f"{folder}/{seed}.db", **{"workers": "three"} | fixed)
+            for name, its_marks in marks.items():
+                scores[name].add(its_marks)
+            if marks["shared store"] != marks["one worker"]:
+                differing.append(seed)
+    for name, score in scores.items():
+        _show_score(name, score)
+    print(
+        f"\nOf {len(seeds):,} apps, {len(differing)} score otherwise with a shared store than on one worker."
+    )
+    if differing:
+        print("Their seeds:", *differing)
+    return bool(differing)
+
+
 def _show_score(name, score):
     outcomes = "".join(f"{outcome:>10}" for outcome in _OUTCOMES)
     print(f"\n{name:20}{'evidence':>12}{outcomes}{'no evidence':>16}{outcomes}")
@@ -132,6 +154,7 @@ def main():
     parser.add_argument("--apps", type=int, default=1000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--plain", action="store_true", help="fix the other choices at their first option")
+    parser.add_argument("--shared", action="store_true", help="compare a shared store with one worker")
     parser.add_argument("--seed", type=int, help="show this app")
     parser.add_argument("--call", type=int, help="with --seed, show this call's bodies")
     parser.add_argument("--view", choices=VIEWS, default="live", help="the view whose errors are shown")
@@ -145,8 +168,11 @@ def main():
     except ValueError as error:
         parser.error(str(error))
     logging.getLogger("histwatch").setLevel(logging.ERROR)
+    seeds = range(args.first, args.first + args.apps)
+    if args.shared:
+        return run_shared(seeds, fixed)
     if args.seed is None:
-        return run(range(args.first, args.first + args.apps), fixed, args.view, args.top)
+        return run(seeds, fixed, args.view, args.top)
     judged = judge(args.seed, **fixed)
     if args.call is None:
         return show_app(judged, args.view)

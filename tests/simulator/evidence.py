@@ -209,6 +209,12 @@ def for_workers(calls):
     return [watchers[call.worker].see(index, call, number) for index, call, number in _numbered(calls)]
 
 
+def for_one_worker(calls):
+    """The evidence of each call, if one worker had made them all."""
+    watcher = Watcher()
+    return [watcher.see(index, call, number) for index, call, number in _numbered(calls)]
+
+
 def for_report(calls, live):
     """A report has every worker's records, but no text. Only an id lets it know more than they did."""
     if not calls[0].conversation_id:

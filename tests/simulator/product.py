@@ -50,9 +50,9 @@ def records_of_one_worker(app):
     return [analyse(worker, call) for call in app.calls]
 
 
-def watch(app):
+def watch(app, records=None):
     """The workers' live view of an app, and the report's view of all their records."""
-    records = records_of(app)
+    records = records or records_of(app)
     live = View(
         [_result(record, record.conversation_id) for record in records],
         {finding.code: evidence_of(finding) for record in records for finding in record.findings},

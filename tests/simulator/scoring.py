@@ -48,6 +48,18 @@ def judge(seed, **fixed):
     return Judged(app, views, {name: mark(app, views[name], clues[name], name) for name in VIEWS})
 
 
+def judge_sharing(seed, store, **fixed):
+    """The live marks of an app on one worker, and on its own workers. All have the evidence of one worker."""
+    app = App(seed, **fixed)
+    clues = evidence.for_one_worker(app.calls)
+    records = {
+        "one worker": product.records_of_one_worker(app),
+        "shared store": product.records_of(app, store),
+        "nothing shared": product.records_of(app),
+    }
+    return {name: mark(app, product.watch(app, each)["live"], clues) for name, each in records.items()}
+
+
 def mark(app, view, clues, view_name="live"):
     marks = list(_findings(app, view.findings))
     if app.fault.keeps_truth:
