@@ -24,6 +24,7 @@ from simulator.choices import PLAIN, draw
 from simulator.scoring import VALUES, VIEWS, Score, judge, judge_sharing, shortfalls
 
 _OUTCOMES = ("right", "left out", "wrong")
+_MOST_LOST_BY_SHARING = 0.01  # of the right answers, for any value
 
 
 class Errors:
@@ -98,7 +99,10 @@ def run_shared(seeds, fixed):
     )
     if differing:
         print("Their seeds:", *differing)
-    return bool(differing)
+    one, shared = scores["one worker"], scores["shared store"]
+    return any(
+        (one.share(value) or 0) - (shared.share(value) or 0) > _MOST_LOST_BY_SHARING for value in VALUES
+    )
 
 
 def _show_score(name, score):

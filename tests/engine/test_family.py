@@ -22,8 +22,9 @@ from histwatch._capture.call import Call
 from histwatch._model import Message, Reply
 
 histwatch.instrument(record=os.environ["RECORD"], tokenizer="estimate")
-WAITING = pathlib.Path(f"waiting-{os.getpid()}")  # for its first request
-WAITING.touch()
+waiting = lambda: pathlib.Path(f"waiting-{os.getpid()}")  # for its first request
+waiting().touch()
+os.register_at_fork(after_in_child=lambda: waiting().touch())
 
 def call(turn):
     ask = lambda n: {"role": "user", "content": f"Which boat should my sister and I take on day {n}?"}
@@ -36,7 +37,7 @@ def call(turn):
 def wsgi(environ, start):
     if environ["QUERY_STRING"]:
         call(int(environ["QUERY_STRING"]))
-    WAITING.unlink(missing_ok=True)
+    waiting().unlink(missing_ok=True)
     start("200 OK", [])
     return [b"done"]
 
