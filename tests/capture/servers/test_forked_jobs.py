@@ -128,6 +128,6 @@ def test_prices_that_are_slow_to_load_stop_no_fork_and_cost_a_job_no_metrics(rec
     package.mkdir()
     (package / "data.py").write_text(SLOW_PRICES)
     (package / "__init__.py").write_text("def calc_price(*_, **__): raise LookupError\nUsage = dict")
-    start = "multiprocessing.get_context('fork').Process(target=job).start()"
+    start = "with multiprocessing.get_context('fork').Pool(1) as pool: pool.apply(job)"
     done = play(tmp_path, "import app, concurrent.futures.thread", start)
     assert (counts(receiver), done.stderr) == ((1, 1), "")
