@@ -14,6 +14,7 @@ WRONG = {
     "genai_spans": ["false"],
     "auto_trim": [1],
     "max_conversations": [0, 1.5],
+    "store": ["postgres://localhost/chats", "no/such/directory/chats.db", 6379],
     "tracer_provider": ["jaeger"],
     "meter_provider": [object()],
 }
@@ -24,6 +25,15 @@ def test_a_wrong_setting_is_named_and_nothing_is_patched(name, value):
     with pytest.raises(ValueError, match=f"^{name} must be"):
         histwatch.instrument(**{name: value})
     assert _runtime.active() is None
+
+
+@pytest.mark.parametrize(
+    "address", ["red://:s3cret@host", "red://host?password=a@s3cret", "red://:a?s3cret@host"]
+)
+def test_a_wrong_address_is_shown_without_its_password(address):
+    with pytest.raises(ValueError, match="red://") as raised:
+        histwatch.instrument(store=address)
+    assert "s3cret" not in str(raised.value)
 
 
 def test_every_setting_has_a_variable(monkeypatch, tmp_path):

@@ -19,7 +19,9 @@ def is_address(value: object) -> bool:
 def shown(address: str) -> str:
     """Without the password, which can stand before the host or in the query."""
     scheme, _, rest = address.partition("://")
-    host = rest.rpartition("@")[2].partition("?")[0]
+    before_query, _, query = rest.partition("?")
+    # A password that is not escaped can hold "?" or "@". Then we cannot tell where the host is.
+    host = "" if "@" in query else before_query.rpartition("@")[2]
     return f"{scheme}://{host}"
 
 

@@ -48,7 +48,7 @@ def step(
 
     calibration = calibrate(profiles, call)
     if not call.is_side and (template := profiles.templates.get(seen.template)):
-        samples = profiles.samples.of(seen.template)
+        samples = profiles.samples_of(seen.template)
         lifetimes.infer(call, template, samples, conversation.side.replies)
         lead_ins.learn(call, conversation, template, samples)
     size = measure(call, calibration)

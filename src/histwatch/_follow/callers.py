@@ -11,6 +11,7 @@ from histwatch._values import keep
 
 _MAX_REMEMBERED = 1_024
 _OPENING_CHARS = 48  # an app may add to its request from one time to the next
+_ANY_CALLER = ""  # one count serves all callers
 _EVERYWHERE = ""  # no conversation has this id
 
 
@@ -21,14 +22,15 @@ def note_input(profiles: Profiles, caller: Profile, seen: Observation) -> None:
     """
     if seen.question and not caller.answers and caller.inputs < INPUTS_TO_DECIDE:
         caller.inputs += 1
-        profiles.inputs_to_note = INPUTS_TO_DECIDE
+        profiles.inputs_to_note[_ANY_CALLER] = INPUTS_TO_DECIDE
     if not profiles.inputs_to_note or len(profiles.by_name) < 2:
         return
     prompt = seen.prompt
     newest = prompt.newest_input()
     if newest is None:
         return
-    profiles.inputs_to_note -= 1
+    if left := profiles.inputs_to_note.pop(_ANY_CALLER) - 1:
+        profiles.inputs_to_note[_ANY_CALLER] = left
     is_in_chat = caller.answers or prompt.provider_holds_history or prompt.has_input_after_a_reply()
     phrases = {seen.question}
     if is_in_chat:  # the chat may add its own text after the user's words

@@ -75,19 +75,6 @@ class Samples(Value):
     plain_inputs: int = 0  # how many more inputs had one line than had several
 
 
-class RecentSamples(Value):
-    """They change with each conversation, so each process keeps its own."""
-
-    by_name: dict[str, Samples] = field(default_factory=dict)
-
-    def of(self, name: str) -> Samples:
-        samples = self.by_name.get(name)
-        if samples is None:
-            samples = Samples()
-            keep(self.by_name, name, samples, _MAX_PROFILES)
-        return samples
-
-
 class Asked(Value):
     """Who was last given some words of a user."""
 
@@ -106,12 +93,11 @@ class Profiles(Value):
     # True for the shape of a user message that the app writes. False for a form of data that people answer.
     app_texts: dict[int, bool] = field(default_factory=dict)
     shapes_seen_once: dict[int, int] = field(default_factory=dict)  # a hash of the place, by the shape
-    discarded_in: dict[int, str] = field(
-        default_factory=dict
-    )  # a conversation's id, by a question's key or opening
+    # A conversation's id, by a question's key or opening.
+    discarded_in: dict[int, str] = field(default_factory=dict)
+    inputs_to_note: dict[str, int] = field(default_factory=dict)  # in `recent_inputs`, for a caller in doubt
+    samples: dict[str, Samples] = field(default_factory=dict)  # by the name of the template
 
-    inputs_to_note: int = 0  # in `recent_inputs`, for a caller that is still undecided
-    samples: RecentSamples = field(default_factory=RecentSamples)
     missed_share: float = 0.0  # of this process's recent main calls, those that followed calls it did not see
 
     @property
@@ -122,6 +108,13 @@ class Profiles(Value):
     def __getitem__(self, name: str) -> Profile:
         """Of a caller that has been forgotten, nothing is known."""
         return self.by_name.get(name) or Profile(name)
+
+    def samples_of(self, template: str) -> Samples:
+        samples = self.samples.get(template)
+        if samples is None:
+            samples = Samples()
+            keep(self.samples, template, samples, _MAX_PROFILES)
+        return samples
 
     def use(self, name: str, instructions: int) -> Profile:
         """The profile of the caller that makes a call now."""

@@ -1,7 +1,6 @@
 """Keep a process's profiles level with those in a shared store, entry by entry. The last writer wins."""
 
 from collections.abc import Iterable, Iterator
-from copy import deepcopy
 from typing import Any, get_args, get_origin
 
 import msgspec
@@ -46,7 +45,7 @@ class Learnt:
             if entry:
                 key, value = _TABLES[entry.table].decode(entry.key_and_value)
                 _set(self._tables[entry.table], key, value)
-                _set(self._in_store[entry.table], key, deepcopy(value))
+                _set(self._in_store[entry.table], key, _copied(entry.table, key, value))
 
     def changes(self) -> dict[int, bytes]:
         self._unsaved = list(self._changed())
@@ -57,11 +56,11 @@ class Learnt:
 
     def note_saved(self) -> None:
         for table, key, value in self._unsaved:
-            _set(self._in_store[table], key, deepcopy(value))
+            _set(self._in_store[table], key, _copied(table, key, value))
 
     def undo(self) -> None:
         for table, key, _ in self._unsaved:
-            _set(self._tables[table], key, deepcopy(self._in_store[table].get(key)))
+            _set(self._tables[table], key, _copied(table, key, self._in_store[table].get(key)))
 
     def _changed(self) -> Iterator[tuple[str, Any, Any]]:
         for name, table in self._tables.items():
@@ -70,6 +69,11 @@ class Learnt:
                 continue
             yield from ((name, key, value) for key, value in table.items() if in_store.get(key) != value)
             yield from ((name, key, None) for key in in_store.keys() - table.keys())
+
+
+def _copied(table: str, key: Any, value: Any) -> Any:
+    """A deep copy, many times quicker than `copy.deepcopy`."""
+    return _TABLES[table].decode(encode((key, value)))[1]
 
 
 def _set(table: dict[Any, Any], key: Any, value: Any) -> None:
