@@ -4,6 +4,8 @@ set -euo pipefail
 work="$(mktemp -d)"
 trap 'rm -rf "$work"' EXIT
 
+source .ci/redis.sh
+
 unset TIKTOKEN_CACHE_DIR
 export DATA_GYM_CACHE_DIR="$work/downloads"  # where tiktoken then keeps what it downloads
 
@@ -13,7 +15,7 @@ with_atheris=(uv run --quiet --with atheris python)
 failed=()
 
 # These exit with 1 when a figure misses its target. At this size, and on a busy machine, that means nothing.
-has_target='benchmarks/(faults|simulator|sockets|transports)\.py'
+has_target='benchmarks/(faults|simulator|sockets|stores|transports)\.py'
 
 try() {
   local status=0 started=$SECONDS
@@ -41,6 +43,7 @@ try "${python[@]}" benchmarks/transports.py --rounds 1
 try "${python[@]}" benchmarks/what_if.py tests/fixtures/chats.jsonl 200
 try "${with_peers[@]}" benchmarks/background.py --rounds 1
 try "${with_peers[@]}" benchmarks/overhead.py --rounds 1 -k sliding
+try "${with_peers[@]}" benchmarks/stores.py --rounds 1
 try "${with_atheris[@]}" fuzz/formats.py -runs=200 -seed=1 -artifact_prefix="$work/"
 try "${with_atheris[@]}" fuzz/readers.py -runs=20 -seed=1 -artifact_prefix="$work/"
 
