@@ -6,25 +6,27 @@ hooks: [scripts/site_hooks.py]
 # Paths are from the top of the repository. The build fails if a page in docs/ is not listed.
 nav:
   - Home: README.md
-  - docs/tutorial.md
-  - docs/production.md
+  - Tutorial: docs/tutorial.md
   - docs/concepts.md
-  - docs/running.md
-  - docs/clients.md
-  - docs/frameworks.md
-  - docs/report.md
-  - docs/logs.md
-  - docs/findings.md
-  - docs/remedies.md
-  - docs/exporting.md
-  - docs/tokens.md
-  - docs/state-and-memory.md
-  - docs/reference.md
-  - docs/accuracy.md
-  - docs/benchmarks.md
-  - docs/architecture.md
-  - CONTRIBUTING.md
-  - CHANGELOG.md
+  - docs/reports.md
+  - Fixing: docs/fixing.md
+  - docs/production.md
+  - Reference:
+      - docs/reference/settings.md
+      - docs/reference/findings.md
+      - docs/reference/telemetry.md
+      - docs/reference/clients.md
+      - docs/reference/logs.md
+      - docs/reference/remedies.md
+      - docs/reference/formats.md
+      - docs/reference/operation.md
+      - docs/reference/limits.md
+      - docs/accuracy.md
+      - docs/benchmarks.md
+  - Project:
+      - docs/architecture.md
+      - CONTRIBUTING.md
+      - CHANGELOG.md
 
 validation:
   omitted_files: warn
@@ -35,7 +37,7 @@ validation:
 theme:
   name: material
   font: false  # the theme's fonts come from another host
-  features: [content.code.copy, navigation.footer]
+  features: [content.code.copy, navigation.footer, navigation.sections]
 
 markdown_extensions:
   - pymdownx.superfences

@@ -3,7 +3,7 @@
     uv run python benchmarks/kept_facts.py                  # a stand-in summariser that forgets on purpose
     uv run python benchmarks/kept_facts.py --url http://127.0.0.1:8080/v1 --model NAME --chats 1 --turns 30
 
-It prints a Markdown table. docs/remedies.md has the method and the results.
+It prints a Markdown table. docs/reference/remedies.md has the method and the results.
 """
 
 import argparse

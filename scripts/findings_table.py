@@ -1,17 +1,19 @@
-"""Write the table of docs/findings.md from the findings' own classes: `python scripts/findings_table.py`."""
+"""Write the table of docs/reference/findings.md from the findings' own classes."""
 
 import re
 from pathlib import Path
 
 from histwatch._findings import KINDS
 
-PAGE = Path(__file__).parents[1] / "docs" / "findings.md"
-HEADER = "| Code | Problem | Raised when | What to do |\n|---|---|---|---|\n"
+PAGE = Path(__file__).parents[1] / "docs" / "reference" / "findings.md"
+HEADER = "| Code | Problem | What to do |\n|---|---|---|\n"
+RULES = "../../src/histwatch/_findings"
 
 
 def table() -> str:
     rows = [
-        f"| `{kind.code}` | {kind.title} | {kind.raised_when} | {kind.fix} |\n" for kind in KINDS.values()
+        f"| [`{kind.code}`]({RULES}/{kind.code}.py) | {kind.title} | {kind.fix} |\n"
+        for kind in KINDS.values()
     ]
     return HEADER + "".join(rows)
 

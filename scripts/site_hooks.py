@@ -41,7 +41,7 @@ def add(site, config, path, inclusion):
         target = (ROOT / uri).parent.joinpath(link[0]).resolve()
         if not target.exists():
             return link[0]  # MkDocs reports it
-        is_manual = target.suffix == ".md" and target.parent in (ROOT, ROOT / "docs")
+        is_manual = target.suffix == ".md" and (target.parent == ROOT or ROOT / "docs" in target.parents)
         if not is_manual:
             add(site, config, target, InclusionLevel.NOT_IN_NAV)
         return posixpath.relpath(uri_of(target), posixpath.dirname(uri) or ".")

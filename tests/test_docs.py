@@ -9,8 +9,12 @@ from support.processes import run
 from support.server import StandIn
 
 ROOT = Path(__file__).parents[1]
-PAGES = {page.name: page for page in [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]}
-RUN_ELSEWHERE = {"production.md"}  # its samples need receivers and other tools: see support/recipes.py
+PAGES = {
+    page.relative_to(ROOT).as_posix(): page
+    for pattern in ("*.md", "docs/**/*.md", "examples/*/README.md")
+    for page in sorted(ROOT.glob(pattern))
+}
+RUN_ELSEWHERE = {"docs/production.md"}  # its samples need receivers and other tools: see support/recipes.py
 
 
 def text_of(name):
@@ -46,10 +50,19 @@ def test_links_lead_somewhere(name):
         path = PAGES[name].parent / target if target else PAGES[name]
         assert path.exists(), target
         if anchor:
-            headings = re.findall(r"^#+ (.+)", text_of(path.name), re.MULTILINE)
+            headings = re.findall(r"^#+ (.+)", path.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
 def test_the_table_of_findings_is_what_their_classes_say():
-    script = runpy.run_path(str(PAGES["README.md"].parent / "scripts" / "findings_table.py"))
-    assert script["table"]() + "\n" in text_of("findings.md"), "run scripts/findings_table.py"
+    script = runpy.run_path(str(ROOT / "scripts" / "findings_table.py"))
+    assert script["table"]() + "\n" in text_of("docs/reference/findings.md"), "run scripts/findings_table.py"
+
+
+def test_the_reference_has_every_public_option_variable_and_function():
+    reference = "".join(text_of(name) for name in PAGES if name.startswith("docs/reference/"))
+    surface = (ROOT / "tests/public_surface.txt").read_text(encoding="utf-8")
+    names = re.findall(r"^(?:command|variable|python histwatch).*?([\w-]+)(?:\).*)?$", surface, re.MULTILINE)
+    words = set(re.findall(r"[\w-]+", " ".join(re.findall("`(.+?)`", reference))))
+    assert len(names) > 100
+    assert set(names) - words <= {"__init__", "text"}

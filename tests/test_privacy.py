@@ -1,4 +1,4 @@
-"""The only text that leaves the process is the ids and names that docs/reference.md lists."""
+"""The only text that leaves the process is the ids and names that docs/reference/telemetry.md lists."""
 
 import contextlib
 import json

@@ -65,7 +65,7 @@ def test_a_call_over_the_limit_is_over_and_once_it_fits_again_that_is_told_in_th
 @pytest.mark.parametrize(
     ("owner", "advice"),
     [
-        ("langgraph", "wrap_model_call middleware; docs/remedies.md"),
+        ("langgraph", "wrap_model_call middleware; docs/fixing.md"),
         ("openai-agents", "call_model_input_filter"),
         ("pydantic-ai", "ProcessHistory"),
         ("pipecat", "FrameProcessor"),

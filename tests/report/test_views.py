@@ -90,7 +90,7 @@ def test_the_docs_name_every_field_of_the_json(report, tmp_path):
             if isinstance(item, dict | list) and key not in ("parts", "shapes"):
                 yield from fields(item)
 
-    docs = (Path(__file__).parents[2] / "docs" / "reference.md").read_text("utf-8")
+    docs = (Path(__file__).parents[2] / "docs/reference/formats.md").read_text("utf-8")
     docs = docs.partition("## The report's JSON")[2]
     calls = with_tools(with_fields(play(**SMALL), site=SITE, labels={"key": "value"}))
     result = report(record(tmp_path / "calls", calls), "--watermark", 600, "--by", "key")

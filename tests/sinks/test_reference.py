@@ -1,4 +1,4 @@
-"""docs/reference.md, and the shipped rules and dashboard, name exactly what the code emits."""
+"""docs/reference/, and the shipped rules and dashboard, name exactly what the code emits."""
 
 import re
 from dataclasses import fields
@@ -16,10 +16,10 @@ from support.sink_inputs import FULL, REQUEST, emit
 ROOT = Path(__file__).parents[2]
 
 
-def table(heading):
+def table(heading, page="telemetry"):
     """The names in the first cell of each row under a heading, with that row's other cells."""
-    page = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
-    section = page.split(f"# {heading}\n")[1].split("\n#")[0]
+    text = (ROOT / f"docs/reference/{page}.md").read_text(encoding="utf-8")
+    section = text.split(f"# {heading}\n")[1].split("\n#")[0]
     rows = [row.split("|")[1:-1] for row in section.splitlines() if row.startswith("| `")]
     return {name: cells for first, *cells in rows for name in re.findall("`(.+?)`", first)}
 
@@ -62,7 +62,7 @@ def test_the_metrics_and_their_labels_are_documented(telemetry):
 
 
 def test_the_recording_is_documented():
-    assert set(table("The recording")) == set(to_json(FULL))
+    assert set(table("The recording", "formats")) == set(to_json(FULL))
 
 
 def test_rules_dashboard_and_searches_use_only_real_names():
@@ -70,8 +70,10 @@ def test_rules_dashboard_and_searches_use_only_real_names():
     real |= {"histwatch.instrument", "histwatch.flush", "histwatch.tokens.part", "histwatch.estimated"}
     known = {name.replace(".", "_") for name in real}
     files = ["examples/observability/alerts.yml", "examples/observability/grafana/dashboard.json"]
-    for file in [*files, "docs/exporting.md"]:
-        text = (ROOT / file).read_text(encoding="utf-8")
+    texts = {file: (ROOT / file).read_text("utf-8") for file in [*files, "docs/reference/operation.md"]}
+    page = (ROOT / "docs/reference/telemetry.md").read_text("utf-8")
+    texts["the searches"] = page.split("# Jaeger searches\n")[1].split("\n#")[0]
+    for file, text in texts.items():
         text = re.sub(r"(?<=histwatch\.finding\.)\w+", "<code>", text)
         text = re.sub(r"(?<=histwatch\.label\.)\w+", "<key>", text)
         used = {name.replace(".", "_") for name in re.findall(r"histwatch(?:[._][a-z<>]+)+", text)}

@@ -34,7 +34,6 @@ from histwatch._findings._kind import Evidence, FindingKind
 class Shouting(FindingKind[None]):
     code = "shouting"
     title = "The user shouts"
-    raised_when = "The newest message is in capitals."
     templates = {"capitals": "The newest message [has|had] {length:,} capital(s)."}
     fix = "Answer sooner."
     urgency = 900

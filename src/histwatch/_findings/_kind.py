@@ -65,7 +65,6 @@ class FindingKind(ABC, Generic[Memory]):
     code: ClassVar[str]
     title: ClassVar[str]
     past_title: ClassVar[str | None] = None  # once the problem has stopped, if `title` is in the present
-    raised_when: ClassVar[str]  # for the manual
     templates: ClassVar[Mapping[str, str]]  # its sentences by name; `_wording.py` explains how to write them
     fix: ClassVar[str]
     urgency: ClassVar[int]  # from 0, the most urgent, to 999; below 300 it comes before any waste

@@ -20,7 +20,7 @@ _OPTIONAL = re.compile(r"<([^<>]*)>")  # the innermost
 _COUNTED = re.compile(r"(\{(\w+):,\} [\w {}]+)\(s\)")
 _NAME = re.compile(r"\{(\w+)")
 
-_RECIPE = "run histwatch's Compactor in {hook}; docs/remedies.md has the recipe"
+_RECIPE = "run histwatch's Compactor in {hook}; docs/fixing.md has the recipe"
 
 # By `history.owner`. Each name was read from the framework's installed source.
 _ADVICE = {

@@ -16,13 +16,15 @@ _RESULTS_FIRST = "Put the tool results first in their message, and any text afte
 
 
 class BrokenToolPair(FindingKind[bool]):
+    """Raised when a tool result lacks its call, a call lacks its result, or another message stands between
+    them in an API that refuses that.
+
+    Or text stands before a result in one message, which Claude refuses.
+    """
+
     code = "broken_tool_pair"
     title = "A tool call has no result, or a result has no call"
     past_title = "A tool call had no result, or a result had no call"
-    raised_when = (
-        "A tool result lacks its call, a call lacks its result, or another message stands between them in "
-        "an API that refuses that. Or text stands before a result in one message, which Claude refuses."
-    )
     templates = {
         "no call": "Message {position} [is|was] a tool result that [has|had] no call.",
         "no result": "Message {position} [is|was] a tool call< ({tool})> that [has|had] no result.",

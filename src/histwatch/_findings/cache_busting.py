@@ -28,15 +28,16 @@ class _Miss(Struct):
 
 
 class CacheBusting(FindingKind[int]):
+    """Raised when on three calls in a row, over 1,024 repeated tokens follow an edit or the last cache
+    marker, and the provider does not report them as cached.
+
+    Typical causes are a clock at the top of the system prompt, tools that change order, a window that
+    slides on every call, and a marker on the system prompt alone.
+    """
+
     code = "cache_busting"
     title = "The provider's cache cannot be used"
     past_title = "The provider's cache could not be used"
-    raised_when = (
-        "On three calls in a row, over 1,024 repeated tokens follow an edit or the last cache marker, and "
-        "the provider does not report them as cached. Typical causes are a clock at the top of the system "
-        "prompt, tools that change order, a window that slides on every call, and a marker on the system "
-        "prompt alone."
-    )
     templates = {
         "tool order": "The order of the tools changed" + _EFFECT,
         "tools": "The tools changed" + _EFFECT,

@@ -8,9 +8,10 @@ _SHARE = "{tokens:,} tokens, which [is|was] {share:.0%} of the limit of {limit:,
 
 
 class CompactionLate(FindingKind[None]):
+    """Raised when history is cut only above 90% of the limit, or the declared watermark is above that."""
+
     code = "compaction_late"
     title = "Compaction starts too late"
-    raised_when = "History is cut only above 90% of the limit, or the declared watermark is above that."
     templates = {
         "cut": "History was cut only at " + _SHARE,
         "watermark": "The watermark [is|was] " + _SHARE,

@@ -6,13 +6,13 @@ from histwatch._measure.main_call import MainCall
 
 
 class CompactionMissing(FindingKind[None]):
+    """Raised when the input stays above the declared watermark for three turns, or for seven calls of a
+    tool loop, and nothing bounds it.
+    """
+
     code = "compaction_missing"
     title = "Compaction does not run at the watermark"
     past_title = "Compaction did not run at the watermark"
-    raised_when = (
-        "The input stays above the declared watermark for three turns, or for seven calls of a tool loop,"
-        " and nothing bounds it."
-    )
     templates = {
         "above": "The input [has|had] grown to {tokens:,} tokens. The watermark [is|was] {watermark:,}.",
     }

@@ -10,13 +10,14 @@ _RAISE_WATERMARK = "Raise the watermark well above the size of the system prompt
 
 
 class CompactionThrash(FindingKind[int]):
+    """Raised when the summary is rewritten on four turns in a row.
+
+    histwatch knows a summary by the call that wrote it, or by its heading.
+    """
+
     code = "compaction_thrash"
     title = "The summary is rewritten on every turn"
     past_title = "The summary was rewritten on every turn"
-    raised_when = (
-        "The summary is rewritten on four turns in a row. histwatch knows a summary by the call that wrote "
-        "it, or by its heading."
-    )
     templates = {
         "rewritten": (
             "The summary was rewritten {times} times, about once in every turn."

@@ -17,12 +17,14 @@ class _Row(Struct, frozen=True, array_like=True, gc=False):
 
 
 class DiscardedReplies(FindingKind[_Row]):
+    """Raised when on four turns in a row, the same caller calls the model again within the turn, and the
+    reply that it got is nowhere in the new prompt.
+
+    Failed calls, tool calls and replies in JSON are not counted.
+    """
+
     code = "discarded_replies"
     title = "A reply is thrown away on every turn"
-    raised_when = (
-        "On four turns in a row, the same caller calls the model again within the turn, and the reply that "
-        "it got is nowhere in the new prompt. Failed calls, tool calls and replies in JSON are not counted."
-    )
     templates = {
         "twice": (
             "On {turns:,} turns in a row, a reply was thrown away and the model was called again. "

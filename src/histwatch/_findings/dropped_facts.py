@@ -27,14 +27,15 @@ _NOTHING = _Followed({}, {})
 
 
 class DroppedFacts(FindingKind[_Followed]):
+    """Raised when a fact declared with `histwatch.facts()` was in the prompt and has left it.
+
+    Or an email or street address, a phone number, a code in capitals or a number of five digits that the
+    user gave is no longer anywhere in the prompt. Dates and amounts are not followed. histwatch follows the
+    first 16 such details, and keeps only their hashes.
+    """
+
     code = "dropped_facts"
     title = "Details that the user gave were removed"
-    raised_when = (
-        "A fact declared with `histwatch.facts()` was in the prompt and has left it. Or an email or street "
-        "address, a phone number, a code in capitals or a number of five digits that the user gave is no "
-        "longer anywhere in the prompt. Dates and amounts are not followed. "
-        "histwatch follows the first 16 such details, and keeps only their hashes."
-    )
     templates = {
         "declared": "The declared fact {name!r} left the prompt at {when}.",
         "details": (

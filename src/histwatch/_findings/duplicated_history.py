@@ -46,16 +46,16 @@ class _Echo(Struct):
 
 
 class DuplicatedHistory(FindingKind[_Seen]):
+    """Raised when a quarter of the turns, or two in a row, are in the prompt twice; the first messages are
+    put in front again; two replies, two tool results, two tool calls with their results or three user
+    messages are each followed by a copy; the newest message or reply is sent twice on three turns in a row;
+    the newest message or the system prompt quotes replies that are also in the history; or a request
+    resends history that the provider holds.
+    """
+
     code = "duplicated_history"
     title = "History is sent twice"
     past_title = "History was sent twice"
-    raised_when = (
-        "A quarter of the turns, or two in a row, are in the prompt twice; the first messages are put in "
-        "front again; two replies, two tool results, two tool calls with their results or three user "
-        "messages are each followed by a copy; the newest message or reply is sent twice on three turns in a "
-        "row; the newest message or the system prompt quotes replies that are also in the history; or a "
-        "request resends history that the provider holds."
-    )
     templates = {
         "copies": (
             "The prompt [has|had] a second copy of {copies:,} {of}(s) ({tokens:,} tokens). "

@@ -12,13 +12,14 @@ _MIN_REPLIES = 3  # a voice app stores an empty reply when the user interrupts a
 
 
 class EmptyReplies(FindingKind[None]):
+    """Raised when the model wrote a reply, and every reply in the history is empty, three or more of them.
+
+    Tool calls and a greeting before the first question are not counted.
+    """
+
     code = "empty_replies"
     title = "The replies in the history are empty"
     past_title = "The replies in the history were empty"
-    raised_when = (
-        "The model wrote a reply, and every reply in the history is empty, three or more of them. Tool calls "
-        "and a greeting before the first question are not counted."
-    )
     templates = {
         "all": (
             "All {replies:,} replies in the history [are|were] empty, "

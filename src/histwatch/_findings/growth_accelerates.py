@@ -5,15 +5,16 @@ from histwatch._measure.main_call import MainCall
 
 
 class GrowthAccelerates(FindingKind[None]):
+    """Raised when the growth of a call or turn rises by a similar factor of at least 1.4: four times in a
+    row to 600 tokens or more, or three times to 2,000 or more.
+
+    Or it reaches 300, after it doubled three times, or rose five times by a similar amount or a similar
+    factor of at least 1.15. The forecast then assumes that it goes on rising.
+    """
+
     code = "growth_accelerates"
     title = "Growth speeds up"
     past_title = "Growth sped up"
-    raised_when = (
-        "The growth of a call or turn rises by a similar factor of at least 1.4: four times in a row to 600 "
-        "tokens or more, or three times to 2,000 or more. Or it reaches 300, after it doubled three times, "
-        "or rose five times by a similar amount or a similar factor of at least 1.15. The forecast then "
-        "assumes that it goes on rising."
-    )
     templates = {
         "steps": "The last {unit}s added {first:,}, {second:,}, {third:,} and then {last:,} tokens.",
     }

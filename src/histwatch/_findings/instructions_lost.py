@@ -24,14 +24,15 @@ _Memory = _Loss | bool
 
 
 class InstructionsLost(FindingKind[_Memory]):
+    """Raised when a conversation goes on without the system prompt that it had, or a compaction takes more
+    than half of it and puts no new instructions in its place.
+
+    If its start is kept, this is raised one call later. Or requests that go on from a stored reply leave
+    out `instructions`: two in a row, or one with a tool's result.
+    """
+
     code = "instructions_lost"
     title = "The system prompt was removed"
-    raised_when = (
-        "A conversation goes on without the system prompt that it had, or a compaction takes more than half "
-        "of it and puts no new instructions in its place. If its start is kept, this is raised one call "
-        "later. Or requests that go on from a stored reply leave out `instructions`: two in a row, or one "
-        "with a tool's result."
-    )
     templates = {
         "some left": (
             "The system prompt had {had:,} tokens of instructions before {when}. "

@@ -27,13 +27,14 @@ class _Large(Struct, frozen=True, array_like=True, gc=False):
 
 
 class LargeBlock(FindingKind[list[_Large]]):
+    """Raised when a new message has 2,000 tokens and ten times a call's usual growth.
+
+    It is raised for as long as the message stays in the prompt.
+    """
+
     code = "large_block"
     title = "One message is very large"
     past_title = "One message was very large"
-    raised_when = (
-        "A new message has 2,000 tokens and ten times a call's usual growth. It is raised for as long as "
-        "the message stays in the prompt."
-    )
     templates = {
         "large": (
             "Message {position} ({role}<, {tool}>) [has|had] {tokens:,} tokens, "

@@ -13,13 +13,15 @@ _REFUSED = " The provider refused the call."
 
 
 class NearLimit(FindingKind[None]):
+    """Raised when the input and the reserved output take 81% of the limit, which is just above what `trim`
+    allows.
+
+    Above 100%, the finding says that the prompt is over the limit.
+    """
+
     code = "near_limit"
     title = "The prompt is close to the limit"
     past_title = "The prompt was close to the limit"
-    raised_when = (
-        "The input and the reserved output take 81% of the limit, which is just above what `trim` allows. "
-        "Above 100%, the finding says that the prompt is over the limit."
-    )
     templates = {
         "near": _NEAR,
         "over": _OVER,

@@ -7,10 +7,11 @@ _ASK_FOR_LESS = "Ask for fewer output tokens. They take most of the limit, so co
 
 
 class OutputSqueezed(FindingKind[None]):
+    """Raised when the input and the requested output together are over the limit."""
+
     code = "output_squeezed"
     title = "There is too little room for the reply"
     past_title = "There was too little room for the reply"
-    raised_when = "The input and the requested output together are over the limit."
     templates = {
         "over": (
             "{tokens:,} input tokens and {reserved:,} reserved for output "

@@ -68,17 +68,18 @@ _NOTHING = _Piles([], 0, {})
 
 
 class RepeatedContent(FindingKind[_Piles]):
+    """Raised when the history has three system messages with the same text or heading, or three blocks of
+    memory or of state; four blocks of documents, equal tool results, user messages that are mostly the
+    same, or blocks with one heading beside the turns' own messages; or five system messages from nearly
+    every turn.
+
+    Or a sentence, or a block under one heading, keeps being added to the system prompt. Or a message is put
+    into its own template again on each turn. Each pile is a finding of its own.
+    """
+
     code = "repeated_content"
     title = "The same content is added again and again"
     past_title = "The same content was added again and again"
-    raised_when = (
-        "The history has three system messages with the same text or heading, or three blocks of memory or "
-        "of state; four blocks of documents, equal tool results, user messages that are mostly the same, or "
-        "blocks with one heading beside the turns' own messages; or five system messages from "
-        "nearly every turn. Or a sentence, or a block under one heading, keeps being added to the system "
-        "prompt. Or a message is put into its own template again on each turn. Each pile is a finding of "
-        "its own."
-    )
     templates = {
         "memory": "The memory block" + _IS_PILED,
         "state": "A state block" + _IS_PILED,

@@ -6,12 +6,14 @@ from histwatch._measure.main_call import MainCall
 
 
 class SharedHistory(FindingKind[None]):
+    """Raised when a conversation's prompt goes on from the newest turn of a conversation with another id,
+    in the same process.
+
+    A copy of one person's chat under a new id looks the same: give it the same id.
+    """
+
     code = "shared_history"
     title = "One conversation has another's turns"
-    raised_when = (
-        "A conversation's prompt goes on from the newest turn of a conversation with another id, in the "
-        "same process. A copy of one person's chat under a new id looks the same: give it the same id."
-    )
     templates = {
         "stored reply": (
             "The request goes on from a reply in another conversation, which has {tokens:,} tokens."

@@ -26,15 +26,16 @@ _Memory = _Plateau | bool
 
 
 class SilentTruncation(FindingKind[_Memory]):
+    """Raised when the provider reports under 55% of what was sent (80% with the model's own vocabulary), or
+    its count hardly rises over three calls or more that add 150 tokens.
+
+    It is not raised if the request asks the provider to shorten the history, if the usage only leaves out
+    the cached start, or if our own count is a guess.
+    """
+
     code = "silent_truncation"
     title = "The server cuts the prompt without an error"
     past_title = "The server cut the prompt without an error"
-    raised_when = (
-        "The provider reports under 55% of what was sent (80% with the model's own vocabulary), or its "
-        "count hardly rises over three calls or more that add 150 tokens. It is not raised if the request "
-        "asks the provider to shorten the history, if the usage only leaves out the cached start, or if our "
-        "own count is a guess."
-    )
     templates = {
         "cut": "About {sent:,} tokens were sent, but the provider counted only {counted:,}.",
     }

@@ -25,13 +25,15 @@ class _Summaries(Struct, frozen=True, array_like=True, gc=False):
 
 
 class SummaryGrows(FindingKind[_Summaries]):
+    """Raised when the summary is 50 tokens larger after each of three compactions in a row, has 500 tokens,
+    and is 2.5 times its first size.
+
+    The forecast then follows the peaks of the curve.
+    """
+
     code = "summary_grows"
     title = "The summary grows at every compaction"
     past_title = "The summary grew at every compaction"
-    raised_when = (
-        "The summary is 50 tokens larger after each of three compactions in a row, has 500 tokens, and is "
-        "2.5 times its first size. The forecast then follows the peaks of the curve."
-    )
     templates = {
         "grown": (
             "The summary [has|had] grown from {first:,} to {newest:,} tokens over {compactions} compactions."

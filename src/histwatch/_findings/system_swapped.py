@@ -21,12 +21,13 @@ _SETTLED = _Swaps(lasted_a_turn=True)  # most conversations stay so, and this is
 
 
 class SystemSwapped(FindingKind[_Swaps]):
+    """Raised when a system prompt of 500 tokens or more is replaced for the second time.
+
+    The evidence gives the tokens that were sent again for it.
+    """
+
     code = "system_swapped"
     title = "The system prompt is replaced again and again"
-    raised_when = (
-        "A system prompt of 500 tokens or more is replaced for the second time. The evidence gives the "
-        "tokens that were sent again for it."
-    )
     templates = {
         "swapped": (
             "The system prompt (now {tokens:,} tokens) was replaced {times} times. "

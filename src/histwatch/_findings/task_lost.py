@@ -19,13 +19,14 @@ _REMOVED = (
 
 
 class TaskLost(FindingKind[bool]):
+    """Raised when a cut inside a tool loop removes the user's newest message.
+
+    Nothing takes its place, or at most 32 tokens take the place of 1,000 or more. Or a cut or a summary at
+    the start of a turn leaves no question in the prompt, under the same instructions.
+    """
+
     code = "task_lost"
     title = "The user's request was removed"
-    raised_when = (
-        "A cut inside a tool loop removes the user's newest message. Nothing takes its place, or at most "
-        "32 tokens take the place of 1,000 or more. Or a cut or a summary at the start of a turn leaves no "
-        "question in the prompt, under the same instructions."
-    )
     templates = {
         "removed": _REMOVED + " Nothing took their place.",
         "replaced": _REMOVED + " Only {stand_in:,} token(s) took their place.",

@@ -11,15 +11,15 @@ _ROOM = (
 
 
 class Unbounded(FindingKind[None]):
+    """Raised when the input grows, or is higher after each compaction, no watermark is declared, neither
+    `auto_trim` nor the provider will cut it, and 50 calls or fewer are left.
+
+    An app that does compact gets this until it has compacted two conversations.
+    """
+
     code = "unbounded"
     title = "The prompt grows and nothing limits it"
     past_title = "The prompt grew and nothing limited it"
-    raised_when = (
-        "The input grows, or is higher after each compaction, no watermark is declared, neither `auto_trim` "
-        "nor the provider will cut it, and 50 calls or fewer are left. "
-        "An app that does compact gets this before its first "
-        "compaction, unless it declares a watermark."
-    )
     templates = {
         "grows": (
             "The input [grows|grew] by {growth:,.0f} tokens a {unit}<, mostly {part}>, "

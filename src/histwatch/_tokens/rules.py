@@ -1,6 +1,6 @@
 """What a model's name tells: its family, and what that family adds around the text of a request.
 
-OpenAI documents little of this. The figures are fitted on recorded requests: see docs/tokens.md.
+OpenAI documents little of this. The figures are fitted on recorded requests: see docs/accuracy.md.
 """
 
 import re

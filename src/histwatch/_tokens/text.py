@@ -100,7 +100,7 @@ def _pieces(text: str) -> Iterator[str]:
 
 
 # The estimate's weights are tokens per occurrence, fitted by least squares on prose in 22 languages, prompts,
-# code and JSON: see docs/tokens.md.
+# code and JSON: see docs/accuracy.md.
 
 # An ASCII text is reduced to its shape: "Hi, 42" becomes "Aa. 00".
 _SHAPE = bytes.maketrans(

@@ -1,4 +1,4 @@
-"""Each recipe in docs/remedies.md, run as it is written, turns a climbing curve into a bounded one."""
+"""Each recipe in docs/fixing.md, run as it is written, turns a climbing curve into a bounded one."""
 
 import asyncio
 import re
@@ -29,7 +29,7 @@ def opening_hours(place: str) -> str:
 
 def recipe(heading, **names):
     """Run the recipes' shared sample and the one under this heading. Returns the names that they define."""
-    page = (Path(__file__).parents[3] / "docs" / "remedies.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs" / "fixing.md").read_text(encoding="utf-8")
     for text in (page, page.partition(f"\n### {heading}\n")[2]):
         sample = re.search(r"```py\n(.*?)```", text, re.DOTALL)[1]
         exec(sample.replace("4_000", str(WATERMARK)), names)

@@ -1,4 +1,4 @@
-"""A report or a comparison as JSON. Users' programs rely on each key that docs/reference.md describes."""
+"""A report or a comparison as JSON. Users' programs rely on each key in docs/reference/formats.md."""
 
 import json
 import math
