@@ -25,7 +25,7 @@ STAGES = [
     "_follow.linking:find",
     "_prompt.sections:Splitter.split",
     "_tokens.counter:Counter.message",
-    "_measure.size:reconciled",
+    "_measure.size:counted_parts",
     "_measure.growth:follow",
     "_findings:check_all",
     "_engine.stores.memory:MemoryStore.save",

@@ -138,7 +138,9 @@ def suppressed(key=context._SUPPRESS_INSTRUMENTATION_KEY):
 
 
 @pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize("key", [context._SUPPRESS_INSTRUMENTATION_KEY, "suppress_instrumentation"])
+@pytest.mark.parametrize(
+    "key", [context._SUPPRESS_INSTRUMENTATION_KEY, "suppress_instrumentation"], ids=lambda key: key[:25]
+)
 def test_a_suppressed_call_is_not_recorded(key, stream, watch):
     telemetry = watch()
     with telemetry.tracer_provider.get_tracer("app").start_as_current_span("request"), suppressed(key):

@@ -1,6 +1,6 @@
 """Take each call that has ended to the analysis and the sinks, and flush before the process ends.
 
-`parts.py` loads what that needs.
+`assembly.py` loads what that needs.
 """
 
 import contextlib
@@ -14,9 +14,9 @@ from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import TracerProvider
 
 from histwatch._engine import family, job_limit
+from histwatch._engine.assembly import Assembly, Listener, threads_are_greenlets
 from histwatch._engine.background import SHARED_BATCH_SECONDS, Background
 from histwatch._engine.finished_call import EndedCall, FinishedCall
-from histwatch._engine.parts import Listener, Parts, threads_are_greenlets
 from histwatch._engine.sharing import Sharing
 from histwatch._guard import Guard, lost_calls, report
 from histwatch._model import Api
@@ -39,7 +39,7 @@ _ANALYSING = Guard("analysing a call")
 _EMITTING = Guard("emitting a call")
 
 
-class Runtime(Parts):
+class Runtime(Assembly):
     """It exists before `start`, because an app can mark text and add a listener first."""
 
     def __init__(self, may_share: bool = True) -> None:

@@ -1,4 +1,4 @@
-"""The parts that a runtime works with: the settings, the marks, the analyzer, its store and the sinks.
+"""What a runtime works with: the settings, the marks, the analyzer, its store and the sinks.
 
 The analysis, the sinks and the exporter take far longer to import than the patches do. So where calls are
 analysed in the background, they are loaded by the worker when the first call begins.
@@ -37,7 +37,7 @@ _SHARING = Guard("opening the store")
 _PREPARING = Guard("preparing the outputs")
 
 
-class Parts:
+class Assembly:
     """They get ready in three steps: `_configure`, `_load` and `_prepare`. `live` feeds the live gauges."""
 
     def __init__(self, may_share: bool, live: Callable[[], "list[Live]"]) -> None:
