@@ -25,7 +25,7 @@ import histwatch
 from support.redis_server import RedisServer
 
 TARGETS = {"caller": 0.25, "process": 2.0}
-CHATS_BY_MESSAGES = {10: 100, 100: 10, 1_000: 2}
+CHATS_BY_MESSAGES = {10: 100, 100: 10, 1_000: 1}
 CALLS_A_DAY = 10_000_000
 SECONDS_A_DAY = 24 * 3600  # also how long Redis keeps a conversation
 
@@ -61,7 +61,7 @@ def chat(model, rng, length):
         histwatch.flush()
 
 
-def load_on_redis(server):
+def load_on_redis(server, longest):
     redis = server.client()
 
     def cpu_seconds():
@@ -80,6 +80,8 @@ def load_on_redis(server):
         caption=f"Memory and cores are for {CALLS_A_DAY:,} calls a day, in conversations of that length",
     )
     for length, chats in CHATS_BY_MESSAGES.items():
+        if length > longest:
+            break
         redis.flushall()
         began = cpu_seconds()
         for _ in range(chats):
@@ -101,14 +103,16 @@ def load_on_redis(server):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rounds", type=int, default=25)
-    rounds = parser.parse_args().rounds
+    parser.add_argument("--longest", type=int, default=1_000, help="the most messages in a conversation")
+    args = parser.parse_args()
     if not shutil.which("redis-server"):
         parser.error("It needs redis-server.")
     logging.getLogger("histwatch").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as folder, RedisServer(folder) as server:
         stores = {"memory": "memory", "SQLite": f"{folder}/chats.db", "Redis": server.url}
-        table, is_met = cpu_in_the_app(stores, rounds)
-        Console().print(table, load_on_redis(server))
+        table, is_met = cpu_in_the_app(stores, args.rounds)
+        Console().print(table)
+        Console().print(load_on_redis(server, args.longest))
     return not is_met
 
 

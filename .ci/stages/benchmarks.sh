@@ -38,12 +38,13 @@ try "${python[@]}" benchmarks/memory.py --conversations 4
 try "${python[@]}" benchmarks/pause.py --rounds 1 -k image
 try "${python[@]}" benchmarks/report.py 2000
 try "${python[@]}" benchmarks/simulator.py --apps 2
+try "${python[@]}" benchmarks/simulator.py --apps 2 --shared
 try "${python[@]}" benchmarks/sockets.py --rounds 1
 try "${python[@]}" benchmarks/transports.py --rounds 1
 try "${python[@]}" benchmarks/what_if.py tests/fixtures/chats.jsonl 200
 try "${with_peers[@]}" benchmarks/background.py --rounds 1
 try "${with_peers[@]}" benchmarks/overhead.py --rounds 1 -k sliding
-try "${with_peers[@]}" benchmarks/stores.py --rounds 1
+try "${with_peers[@]}" benchmarks/stores.py --rounds 1 --longest 10
 try "${with_atheris[@]}" fuzz/formats.py -runs=200 -seed=1 -artifact_prefix="$work/"
 try "${with_atheris[@]}" fuzz/readers.py -runs=20 -seed=1 -artifact_prefix="$work/"
 
