@@ -39,6 +39,8 @@ theme:
   font: false  # the theme's fonts come from another host
   features: [content.code.copy, navigation.footer, navigation.sections]
 
+extra_css: [docs/site.css]
+
 markdown_extensions:
   - pymdownx.superfences
   - toc:

@@ -15,7 +15,7 @@ from mkdocs.structure.files import File, Files, InclusionLevel
 
 ROOT = Path(__file__).parents[1]
 LINK_TARGET = re.compile(r"(?<=]\()[\w./-]+(?=\))")
-SHOWN_AS_THEY_ARE = (".md", ".png", ".svg", ".gif", ".jpg")
+SHOWN_AS_THEY_ARE = (".md", ".css", ".png", ".svg", ".gif", ".jpg")
 
 log = logging.getLogger("mkdocs.hooks")
 

@@ -30,8 +30,8 @@ def opening_hours(place: str) -> str:
 def recipe(heading, **names):
     """Run the recipes' shared sample and the one under this heading. Returns the names that they define."""
     page = (Path(__file__).parents[3] / "docs" / "fixing.md").read_text(encoding="utf-8")
-    for text in (page, page.partition(f"\n### {heading}\n")[2]):
-        sample = re.search(r"```py\n(.*?)```", text, re.DOTALL)[1]
+    for title in ("## Recipes", f"### {heading}"):
+        sample = re.search(r"```py\n(.*?)```", page.partition(f"\n{title}\n")[2], re.DOTALL)[1]
         exec(sample.replace("4_000", str(WATERMARK)), names)
     return names
 
