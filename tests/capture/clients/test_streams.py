@@ -54,14 +54,14 @@ def test_a_dropped_stream_is_finished_by_the_collector(chunks, provider, calls):
 
 def test_a_stream_collected_in_the_middle_of_analysis_is_recorded_after_it(provider, calls, monkeypatch):
     completions, analyzer = provider.client().chat.completions, _runtime.current().analyzer
-    held, analyse = [completions.create(**ASK)], analyzer.analyse
+    held, analyse = [completions.create(**ASK)], analyzer.analyse_all
 
     def collecting(*args):
         held.clear()
         gc.collect()
         return analyse(*args)
 
-    monkeypatch.setattr(analyzer, "analyse", collecting)
+    monkeypatch.setattr(analyzer, "analyse_all", collecting)
     completions.create(**ASK | {"stream": False})
     assert [call.request.stream for call in calls] == [False, True]
 
