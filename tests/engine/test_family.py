@@ -4,6 +4,8 @@ import json
 import os
 import signal
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -71,10 +73,10 @@ APART = [1, 2, 2, 2]
 
 
 class Machine:
-    def __init__(self, folder):
+    def __init__(self, folder, temporary):
         self.folder = folder
-        self.temporary = folder / "tmp"
-        self.temporary.mkdir()
+        self.temporary = temporary
+        (folder / "tmp").symlink_to(temporary)
         (folder / "chat.py").write_text(CHAT)
         self.variables = {"TMPDIR": self.temporary, "RECORD": folder / "calls.jsonl"}
 
@@ -94,7 +96,8 @@ class Machine:
 
 @pytest.fixture
 def machine(tmp_path):
-    return Machine(tmp_path)
+    with tempfile.TemporaryDirectory() as temporary:  # short, because a fork server puts a socket in it
+        yield Machine(tmp_path, Path(temporary))
 
 
 def test_a_lone_process_writes_nothing(machine):

@@ -74,9 +74,9 @@ def test_a_call_that_cannot_meet_the_budget_is_still_kept_within_the_window(watc
 
 def test_thinking_from_a_trimmed_call_is_left_out_when_the_whole_history_goes_again(watch, server, client):
     model = "claude-fable-5-1"
-    watch(auto_trim=True, context_limits={model: 4_000})
+    watch(auto_trim=True, context_limits={model: 2_000})
     messages = conversation(CHAT, 12)
-    create = partial(client.chat.completions.create, model=model, max_tokens=2_000)
+    create = partial(client.chat.completions.create, model=model, max_tokens=1_000)
     create(messages=messages)
     assert len(server.requests[-1]["messages"]) < len(messages)
 

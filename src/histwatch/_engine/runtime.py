@@ -8,6 +8,7 @@ import functools
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextvars import copy_context
 from typing import TYPE_CHECKING
 
 from opentelemetry.metrics import MeterProvider
@@ -226,7 +227,9 @@ class Runtime(Assembly):
         for record, call in analysed:
             for sink in self.sinks:
                 try:
-                    sink.emit(record, call.request, call.reply, call.parent)
+                    # In a copy of the context: the app's time-out can cut a span processor short while
+                    # it has instrumentation switched off, which would hide this thread's later calls.
+                    copy_context().run(sink.emit, record, call.request, call.reply, call.parent)
                 except Exception as error:
                     report(_EMITTING.stage, error)
             for listener in self.listeners:
