@@ -183,3 +183,12 @@ def test_shortened_ids_stay_different():
     assert all(word in " ".join(short_ids(LONG_IDS, 44).values()) for word in ("north", "south"))
     ids = [f"{'x' * 60}{a}{'y' * 60}{b}{'z' * 60}" for a in "12" for b in "12"]
     assert len(set(short_ids(ids, 44).values())) == 4
+
+
+@pytest.mark.parametrize(("curve", "title"), [("chat-1a2b3c4d", "chat-1a2b3c4d"), ("critic", "agent critic")])
+def test_a_further_chat_of_a_session_is_not_called_an_agent(views, curve, title):
+    first = with_fields(play(turns=3), conversation_id="visit")
+    second = [replace(call, curve=curve, started_ns=call.started_ns + 10**12) for call in first]
+    terminal, _ = views(first, second)
+    assert "visit main history," in terminal
+    assert f"visit {title}," in terminal

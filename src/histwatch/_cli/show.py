@@ -19,7 +19,7 @@ _NAMED = 5  # conversations, in one message
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a file from `histwatch run --prompts`, or a chat log")
     parser.add_argument("--conversation", metavar="ID", help="an id or its start; the latest by default")
-    parser.add_argument("--agent", metavar="NAME", help="an agent that has its own history")
+    parser.add_argument("--agent", metavar="NAME", help="an agent or a chat that has its own history")
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--turn", type=positive, metavar="N", help="the last turn by default")
     which.add_argument("--call", type=positive, metavar="N", help="one call, for a turn that has several")

@@ -17,7 +17,7 @@ from histwatch._report import prices
 from histwatch._report.bill import Bill, resent_tokens_of
 from histwatch._report.coverage import Coverage
 from histwatch._report.problems import Problem, Sighting, problems_of, worst_first
-from histwatch._report.wording import Tone
+from histwatch._report.wording import MAIN_CURVE, Tone
 
 ALARMING_STATUSES = ("overflow", "near_limit")  # the worst first
 _CLOCK_TOKENS = 8  # by which the same system prompt may differ from run to run
@@ -105,7 +105,7 @@ class Conversation:
         taken = [label_of(other.last, "agent") for other in self.curves if other is not curve]
         if label and label not in taken:
             return label
-        return curve.curve or "main"
+        return curve.curve or MAIN_CURVE
 
     @property
     def all_calls(self) -> list[CallRecord]:

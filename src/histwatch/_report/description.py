@@ -113,7 +113,7 @@ class Description:
             return sentence
         when = " between compactions" if shape == "sawtooth" else ""
         what = f", mostly {self.growing_part}" if self.growing_part else ""
-        return f"{sentence} It adds {self.slope.removeprefix('+')}{when}{what}."
+        return f"{sentence} The growth is {self.slope.removeprefix('+')}{when}{what}."
 
     @property
     def parts_note(self) -> str:

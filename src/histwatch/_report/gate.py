@@ -9,6 +9,7 @@ from functools import partial
 
 from histwatch._findings import KINDS, codes_with
 from histwatch._printable import counted, printable, shortened
+from histwatch._report import wording
 from histwatch._report.conversations import Conversation
 from histwatch._report.description import how_to_set_limit
 
@@ -92,7 +93,7 @@ def _judge_curves(conversation: Conversation, assertion: _Assertion) -> list[tup
     for agent in conversation.agents:
         judgement = assertion(agent)
         if judgement.result is _Result.FAILS:
-            failures.append((f"{name}, agent {shortened(agent.curve or '')},", judgement))
+            failures.append((f"{name}, {wording.curve(agent.curve or '')},", judgement))
     return [(name, assertion(conversation)), *failures]
 
 

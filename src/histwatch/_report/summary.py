@@ -101,7 +101,8 @@ class Summary:
 
     def _cost_tile(self) -> Tile:
         totals = self.totals
-        note = f"For {wording.tokens(totals.input_tokens)} of input.{self._monthly(totals.cost)}"
+        replies = "" if totals.cost is None else ", and the replies"
+        note = f"For {wording.tokens(totals.input_tokens)} of input{replies}.{self._monthly(totals.cost)}"
         value = capital(totals.cost_in_words)
         if totals.cost is not None and self.lacks_calls:
             value = f"At least {wording.money(totals.cost)}"
@@ -118,7 +119,8 @@ class Summary:
         of_input = f"{wording.share(totals.history_share)} of the input"
         if totals.history_cost_share is None:
             return Tile(label, of_input, f"{wording.tokens(totals.resent_tokens)} had been sent before.")
-        note = f"{wording.money(totals.resent_cost)}, for {of_input}.{self._monthly(totals.resent_cost)}"
+        dollars = wording.money(totals.resent_cost)
+        note = f"That is {dollars}, and {of_input}.{self._monthly(totals.resent_cost)}"
         return Tile(label, f"{wording.share(totals.history_cost_share)} of the cost", note)
 
     def _saving_tile(self) -> Tile:

@@ -1,13 +1,14 @@
 """The words, names and colours that all of a report shares."""
 
 import os
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from histwatch._model import CallSite
-from histwatch._printable import printable, shortened
+from histwatch._printable import counted, printable, shortened
 from histwatch._record import Block, Shape
 
 Tone = Literal["good", "warn", "bad", "neutral"]
@@ -15,6 +16,8 @@ Tone = Literal["good", "warn", "bad", "neutral"]
 _MAX_PATH = 250
 _WARNINGS_SHOWN = 10
 _DIFFERENCE_SHOWN = 8  # characters, of ids that look alike
+_FURTHER_CHAT = re.compile("chat-[0-9a-f]{8}")  # the name that _follow/outer_ids.py gives to its curve
+MAIN_CURVE = "main"
 NO_TEXT = "because the source has token totals but no text."
 # In the order in which charts stack them. What keeps its size is at the bottom, so growth shows on top.
 PARTS = {
@@ -100,8 +103,19 @@ def tally(numbers: Iterable[tuple[str, int]]) -> str:
 
 
 def shapes(conversations: Counter[Shape]) -> str:
-    """Such as "keeps growing in 3, jumped once in 1"."""
-    return ", ".join(f"{PLAIN_SHAPES[shape]} in {number:,}" for shape, number in conversations.most_common())
+    """Such as "keeps growing in 3 conversations, jumped once in 1"."""
+    phrases = []
+    for place, (shape, number) in enumerate(conversations.most_common()):
+        how_many = f"{number:,}" if place else counted(number, "conversation")
+        phrases.append(f"{PLAIN_SHAPES[shape]} in {how_many}")
+    return ", ".join(phrases)
+
+
+def curve(name: str) -> str:
+    """A conversation has a curve for each agent with its own history, and for each chat of a session."""
+    if name == MAIN_CURVE:
+        return "main history"
+    return name if _FURTHER_CHAT.fullmatch(name) else f"agent {shortened(name)}"
 
 
 def label(key: str, value: str) -> str:

@@ -37,7 +37,7 @@ def only_changes(prompt: ShownPrompt) -> Iterator[Text]:
 
 
 def _title(heading: Heading) -> Iterator[Text]:
-    agent = f", agent {heading.curve}" if heading.curve else ""
+    agent = f", {wording.curve(heading.curve)}" if heading.curve else ""
     title = f"Conversation {heading.conversation}{agent}, {heading.place}"
     size = f"{counted(heading.input_tokens, 'input token')} to {heading.model}"
     yield Text(printable(f"{title}: {size}"), style="bold")

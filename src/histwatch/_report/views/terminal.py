@@ -73,7 +73,7 @@ def print_report(summary: Summary, console: Console) -> None:
         curves = describe(conversation)
         sections += [curve_section(curve, pen, told=told) for curve in curves[:_CURVES_SHOWN]]
         if (hidden := len(curves) - _CURVES_SHOWN) > 0:
-            sections.append([Text(f"It has {counted(hidden, 'more agent')}. See --html or --json.", "dim")])
+            sections.append([Text(f"It has {counted(hidden, 'more curve')}. See --html or --json.", "dim")])
     if rest:
         sections.append(_rows(rest, pen))
     print_sections(sections, console)
@@ -109,10 +109,14 @@ def curve_section(
     if is_brief:
         facts = {label: text for label, text in facts.items() if label not in _DETAILS}
     lines: Section = [*pen.curve(curve.calls, pen.width - INDENT, height), _labelled(facts)]
+    codes_told = []
     for finding in curve.findings:
-        is_told = any(finding is each for each in told)
-        text = f"{shortened(finding.code)}, as told above" if is_told else _finding_text(finding)
-        lines.append(_labelled({"finding": text}))
+        if any(finding is each for each in told):
+            codes_told.append(shortened(finding.code))
+        else:
+            lines.append(_labelled({"finding": _finding_text(finding)}))
+    if codes_told:
+        lines.append(_labelled({"finding": f"{', '.join(codes_told)}: see the top causes above"}))
     return [_title(said), *map(indented, lines)]
 
 
@@ -131,7 +135,7 @@ def _parts(call: CallRecord, pen: Pen, against_limit: bool) -> Text:
 def _title(said: Description) -> Text:
     turn = said.curve.last.turn
     details = (
-        f"agent {shortened(said.agent)}" if said.agent else "",
+        wording.curve(said.agent) if said.agent else "",
         said.model,
         "" if turn is None else f"turn {turn:,}",
         " + ".join(said.calls),
@@ -284,7 +288,8 @@ def _what_if(what_if: WhatIf, where: str) -> Section:
         tokens = (outcome.peak_tokens, outcome.total_tokens, outcome.cached_tokens)
         saving = wording.saving(what_if.saving_of(outcome))
         table.add_row(outcome.policy, *map(wording.amount, tokens), wording.money(outcome.cost), saving)
-    others = f"Other watermarks: {what_if.other_watermarks}. " if what_if.other_watermarks else ""
+    sizes = what_if.other_watermarks
+    others = f"Some conversations are shortened at {sizes} tokens instead. " if sizes else ""
     notes = " ".join(filter(None, (what_if.caveats[0], what_if.sample_note, others + _SEE_THE_METHOD)))
     return [heading, indented(advice), indented(table), indented(Text(notes, "dim"))]
 

@@ -60,7 +60,7 @@ function fillAgents(conversation, shown) {
     return link;
   });
   byId("agents").hidden = links.length < 2;
-  byId("agents").replaceChildren("Each agent has its own history:", ...links);
+  byId("agents").replaceChildren("Each agent or chat has its own history:", ...links);
   if (hadFocus) byId("agents").querySelector("[aria-current]").focus();
 }
 
