@@ -46,8 +46,8 @@ def instrument(
     Args:
         tracer_provider: Where spans go. By default the global provider, even one that is set later.
         meter_provider: Where metrics go, likewise.
-        endpoint: An OTLP/HTTP address. It gets spans and metrics beside a global provider too, unless
-            that exports there already. A provider that is given here takes its place.
+        endpoint: An OTLP/HTTP address. It gets spans and metrics even beside a global tracer provider,
+            unless that exports there already. A provider that is given here takes its place.
         record: A JSON Lines file to append the calls to. It holds no prompt text.
         context_limits: Context windows in tokens, by model or deployment name.
         watermark: The input size at which the app should compact: tokens, or a share of the limit.
