@@ -111,7 +111,7 @@ class Request:
     server: Server | None = None
     history: HistoryKind = "resent"
     reply_is_stored: bool = False  # a later request can name this call's reply in `previous_response_id`
-    forces_tool: bool = False  # the model must call one named tool
+    forces_tool: bool = False  # the model must call one tool: the named one, or the only one
     structured_reply: bool = False  # the request sets a format for the reply, such as JSON
     provider_may_trim: bool = False  # the request asks the provider to shorten the history
     forced_tool: str | None = None  # the name of the tool that the model must call

@@ -51,8 +51,9 @@ class Chat(Format):
         if offered := body.get("tools") or body.get("functions"):
             request.tools = list(elements(offered))
         if choice := body.get("tool_choice") or body.get("function_call"):
+            has_no_choice = choice in ("required", "any") and len(request.tools) == 1
             choice = fields(choice)
-            request.forces_tool = choice.get("type") == "function"
+            request.forces_tool = has_no_choice or choice.get("type") == "function"
             request.forced_tool = name(fields(choice.get("function", choice)).get("name"))
         if max_output := body.get("max_completion_tokens") or body.get("max_tokens"):
             request.max_output = count(max_output) or None

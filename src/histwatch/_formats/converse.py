@@ -67,7 +67,9 @@ class Converse(Format):
         items = list(elements(body.get("messages")))
         tool_config = fields(body.get("toolConfig"))
         tools = [fields(tool) for tool in elements(tool_config.get("tools") or body.get("tools"))]
-        forced_tool = name(fields(fields(tool_config.get("toolChoice")).get("tool")).get("name"))
+        offered = [tool for tool in tools if "cachePoint" not in tool]
+        choice = fields(tool_config.get("toolChoice"))
+        forced_tool = name(fields(choice.get("tool")).get("name"))
         settings = snake_fields(body.get("inferenceConfig"))
         schema = _output_schema(body)
         vendor_settings = fields(body.get("additionalModelRequestFields"))
@@ -82,12 +84,12 @@ class Converse(Format):
             parse_tool=self.parse_tool,
             provider=provider or self.provider,
             instructions=_text_of(body.get("system")) or None,
-            tools=[tool for tool in tools if "cachePoint" not in tool],
+            tools=offered,
             output_schema=schema if is_claude else None,  # For other models it only restricts the sampling.
             max_output=count(settings.get("max_tokens", settings.get("max_new_tokens"))) or None,
             stream=path.endswith("-stream"),
             server=server,
-            forces_tool=forced_tool is not None,
+            forces_tool=forced_tool is not None or ("any" in choice and len(offered) == 1),
             forced_tool=forced_tool,
             structured_reply=schema is not None,
             provider_may_trim=options.asks_to_trim(vendor_settings),

@@ -62,6 +62,7 @@ class Gemini(Format):
         choice = snake_fields(snake_fields(settings.get("tool_config")).get("function_calling_config"))
         allowed = elements(choice.get("allowed_function_names"))
         forced_tool = name(allowed[0]) if choice.get("mode") == "ANY" and len(allowed) == 1 else None
+        offered = [one for tool in elements(settings.get("tools")) for one in _declarations(tool)]
         return Request(
             api=self.name,
             model=name(model.rpartition("/")[2]) or UNKNOWN_MODEL,
@@ -70,11 +71,11 @@ class Gemini(Format):
             parse_tool=self.parse_tool,
             provider=provider or self._provider_at(path),
             instructions=read_content(settings.get("system_instruction")).text or None,
-            tools=[one for tool in elements(settings.get("tools")) for one in _declarations(tool)],
+            tools=offered,
             max_output=count(settings.get("max_output_tokens")) or None,
             stream=path.endswith(_STREAM_PATH),
             server=server,
-            forces_tool=forced_tool is not None,
+            forces_tool=forced_tool is not None or (choice.get("mode") == "ANY" and len(offered) == 1),
             forced_tool=forced_tool,
             # A schema restricts the sampling. In recorded calls it is rarely part of the input.
             structured_reply=has_schema or settings.get("response_mime_type") == "application/json",

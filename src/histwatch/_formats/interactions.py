@@ -49,6 +49,7 @@ class Interactions(Format):
         choice = fields(fields(settings.get("tool_choice")).get("allowed_tools"))
         allowed = elements(choice.get("tools"))
         forced_tool = name(allowed[0]) if choice.get("mode") == "any" and len(allowed) == 1 else None
+        has_no_choice = settings.get("tool_choice") == "any" and len(elements(body.get("tools"))) == 1
         reply_format = fields(body.get("response_format"))
         previous = name(body.get("previous_interaction_id"))
         return Request(
@@ -66,7 +67,7 @@ class Interactions(Format):
             server=server,
             history="chained" if previous else "resent",
             reply_is_stored=body.get("store") is not False,
-            forces_tool=forced_tool is not None,
+            forces_tool=has_no_choice or forced_tool is not None,
             forced_tool=forced_tool,
             structured_reply=reply_format.get("mime_type") == "application/json",
             sampling=options.sampling(settings),

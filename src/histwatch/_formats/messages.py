@@ -49,6 +49,7 @@ class Messages(Format):
         body = fields(body)
         schema = fields(fields(body.get("output_config")).get("format") or body.get("output_format"))
         choice = fields(body.get("tool_choice"))
+        has_no_choice = choice.get("type") == "any" and len(elements(body.get("tools"))) == 1
         items = list(elements(body.get("messages")))
         thread = fields(body.get("thread"))
         previous_id = name(thread.get("previous_message_id"))
@@ -68,7 +69,7 @@ class Messages(Format):
             previous_response_id=previous_id,
             history="chained" if previous_id else "resent",
             reply_is_stored=bool(thread),
-            forces_tool=choice.get("type") == "tool",
+            forces_tool=has_no_choice or choice.get("type") == "tool",
             forced_tool=name(choice.get("name")),
             parallel_tools=choice.get("disable_parallel_tool_use") is not True,
             structured_reply=bool(schema),

@@ -61,6 +61,7 @@ class Responses(Format):
         schema = fields(fields(body.get("text")).get("format"))
         has_schema = schema.get("type") == "json_schema"
         choice = fields(body.get("tool_choice"))
+        has_no_choice = body.get("tool_choice") == "required" and len(elements(body.get("tools"))) == 1
         items = list(elements(self.items_in(body)))
         has_trigger = bool(items) and fields(items[-1]).get("type") == _TRIGGER
         request = Request(
@@ -80,7 +81,7 @@ class Responses(Format):
             server=server,
             history="chained" if body.get("previous_response_id") or conversation else "resent",
             reply_is_stored=True,
-            forces_tool=choice.get("type") == "function",
+            forces_tool=has_no_choice or choice.get("type") == "function",
             forced_tool=name(choice.get("name")),
             parallel_tools=body.get("parallel_tool_calls") is not False,
             structured_reply=has_schema,
