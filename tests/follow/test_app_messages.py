@@ -195,3 +195,19 @@ def test_what_is_known_of_a_router_stops_changing():
         return counts, dict(profiles.recent_inputs)
 
     assert known_after(20) == known_after(3)
+
+
+PICTURE = {"type": "image_url", "image_url": {"url": "https://example.com/screen.png"}}
+SPEECH = {"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}}
+
+
+@pytest.mark.parametrize(("part", "turns"), [(PICTURE, [1, 1, 1, 1]), (SPEECH, [1, 2, 3, 4])])
+def test_a_picture_with_no_words_after_a_result_is_the_tools(part, turns):
+    chat = Chat(Worker(), usage=None)
+    call = tool_call()
+    chat.say(answer=call)
+    for _ in range(3):
+        chat.history.append(tool_result(call))
+        call = tool_call()
+        chat.call({"role": "user", "content": [part]}, call)
+    assert chat.turns == turns

@@ -218,6 +218,8 @@ class Prompt:
         if previous.kind != RESULT:
             return parsed
         text = parsed.message.text
+        if not text.strip() and {media.kind for media in parsed.message.media} == {"image"}:
+            return as_result(parsed.message, previous.key)  # many APIs take no picture in a tool's message
         wrapper = text_tools.wrapper_of(text) if previous.result_chars else 0
         if wrapper and wrapper == text_tools.wrapper_of(previous.message.text):
             return as_result(parsed.message, previous.key)
