@@ -166,3 +166,26 @@ def test_documents_are_found_in_an_app_that_answers_single_questions():
     worker = Worker()
     records = [Chat(worker).say(f"Aus dem Ordner:\n{words(60)}\n\n{words(10)}?") for _ in range(10)]
     assert records[-1].parts.retrieval == pytest.approx(65, abs=5)
+
+
+def after_a_side_call(written, prompt):
+    chat = Chat(Worker(), id="a").talk(3)
+    chat.worker.send([user()], assistant(written), id="a", side=True)
+    return chat.worker.send(prompt(chat.history), assistant(), id="a")
+
+
+@pytest.mark.parametrize(("opening", "is_summary"), [("", True), ("- ", False)], ids=["prose", "a list"])
+def test_a_side_calls_prose_is_history_under_a_memory_heading(opening, is_summary):
+    text = f"{opening}{words(20)}. {words(20)}."
+    head = system(f"{SYSTEM['content']}\n\n## Memories\n{text}")
+    record = after_a_side_call(text, lambda history: [head, *history, user()])
+    assert record.parts.memory == pytest.approx(0 if is_summary else tokens(text), abs=6)
+    assert record.summary_tokens == (tokens(text) if is_summary else 0)
+
+
+def test_a_side_calls_prose_is_history_beside_the_question():
+    text = f"{words(20)}. {words(20)}."
+    question = user(f"Zettel:\n{text}\n\n{words(10)}?")
+    record = after_a_side_call(text, lambda history: [SYSTEM, *history[2:], question])
+    assert record.summary_tokens == pytest.approx(tokens(text), abs=5)
+    assert record.parts.current == pytest.approx(15, abs=3)

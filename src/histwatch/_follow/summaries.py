@@ -1,16 +1,20 @@
 """What a side call wrote and a later prompt holds is a summary, in any role and under any heading."""
 
+import re
 from collections.abc import Collection, Sequence
+from itertools import groupby
 
 from msgspec.structs import replace
 
 from histwatch._prompt.message import CONTEXT, REPLY, SYSTEM, USER, Counts
 from histwatch._prompt.phrases import is_held, phrases_in, phrases_in_system_prompt
+from histwatch._prompt.pieces import Piece, joined
 from histwatch._prompt.prompt import Prompt
 from histwatch._state.conversation import SideReply
 from histwatch._state.snapshot import MessageSnapshot
 
 OPENING_MESSAGES = 10  # a summary stands among the first messages
+_LIST_ITEM = re.compile(r"[-*•] |\d+[.)、]")
 
 
 def mark_summaries(
@@ -46,6 +50,18 @@ def system_prompt_holds(prompt: Prompt, written: Sequence[SideReply]) -> bool:
         return False
     phrases = phrases_in_system_prompt(prompt)
     return any(is_held(side.reply.phrases, phrases) for side in written)
+
+
+def written_prose(pieces: Sequence[Piece], written: Sequence[SideReply]) -> list[Piece]:
+    """The lines of running text that side calls wrote. A memory keeper's facts stand in a list."""
+    known = {phrase for side in written for phrase in side.reply.phrases}
+    prose = []
+    for _, line in groupby(pieces if known else (), key=lambda piece: piece.line):
+        sentences = list(line)
+        is_an_entry = len(sentences) == 1 or _LIST_ITEM.match(sentences[0].text)
+        if not is_an_entry and is_held(phrases_in(joined(sentences)), known):
+            prose += sentences
+    return prose
 
 
 def opening_phrases(prompt: Prompt) -> list[int]:

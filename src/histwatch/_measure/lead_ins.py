@@ -1,6 +1,7 @@
 """Learn the lead-ins that a caller puts beside the user's question, and what stands under each.
 
 A block that is new on each turn is documents. One that is rewritten is state, and one that stays is memory.
+One that a side call wrote is a summary.
 People paste text under a label too, so a lead-in counts only if it comes turn after turn.
 """
 
@@ -11,6 +12,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from histwatch._follow.compare import ComparedCall
+from histwatch._follow.summaries import written_prose
 from histwatch._hashing import text_hash
 from histwatch._prompt.blocks import (
     NO_LEAD_IN,
@@ -26,10 +28,10 @@ from histwatch._prompt.blocks import (
 )
 from histwatch._prompt.claims import LeadIn
 from histwatch._prompt.message import REPLY, RESULT, SYSTEM, USER, count, english_length
-from histwatch._prompt.pieces import ends_of
+from histwatch._prompt.pieces import ends_of, joined, pieces_of
 from histwatch._prompt.repeated_block import is_heading
 from histwatch._prompt.wording import LITERAL
-from histwatch._state.conversation import Conversation, LastBlock
+from histwatch._state.conversation import Conversation, LastBlock, SideReply
 from histwatch._state.profile import Input, Samples, Template
 from histwatch._state.snapshot import EMPTY
 
@@ -104,6 +106,9 @@ def _learn_from(
             body = text[block.body : block.end].strip()
             last = earlier.get(block.lead_in)
             blocks.append(_remembered(block, body, last))
+            if block.lead_in != NO_LEAD_IN and _is_a_summary(body, conversation.side.replies):
+                _set(template, block.lead_in, LeadIn("summary", is_settled=True))
+                continue
             under = [line for line in lines[position] if block.body <= line.start < block.end]
             if block.lead_in == NO_LEAD_IN:
                 is_the_apps = _has_shared_document(under, samples)
@@ -120,6 +125,11 @@ def _learn_from(
             elif not prompt.has_reply() and _is_for_single_questions(block, text, samples):
                 _note(template, block.lead_in, LeadIn("retrieval"), repeated)
     conversation.last_blocks = tuple(blocks[:_MAX_BLOCKS])
+
+
+def _is_a_summary(body: str, written: Sequence[SideReply]) -> bool:
+    """Most of it is prose that a side call wrote."""
+    return bool(written) and 2 * len(joined(written_prose(pieces_of(body), written))) > len(body)
 
 
 def _repeated(lines: Sequence[Line], inputs: Sequence[Input]) -> set[int]:

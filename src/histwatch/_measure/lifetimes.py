@@ -1,4 +1,4 @@
-"""Tell the parts of a system prompt by how long each sentence lives. It needs no heading and no language.
+"""Tell the parts of a system prompt by how long each sentence lives. It needs no heading.
 
 Ana, turn 1           Ana, turn 2           Ben, turn 1
 You sell kites.       You sell kites.       You sell kites.      in every conversation: instructions
@@ -6,6 +6,8 @@ Ana is a vet.         Ana is a vet.         Ben is a cook.       stays within on
 Nothing is chosen.    A red one is chosen.  Nothing is chosen.   changes within one: state
 
 A sentence that a model wrote in this conversation is history. Marks and headings have been cut out before.
+A sentence that gives an order stays an instruction, however long it lives. Orders are known only in English
+and Chinese, so in another language a new or changing order can be taken for memory or state.
 """
 
 from array import array
@@ -16,6 +18,7 @@ from itertools import groupby, pairwise
 from msgspec.structs import replace
 
 from histwatch._follow.compare import ComparedCall
+from histwatch._follow.summaries import written_prose
 from histwatch._prompt.claims import Kind
 from histwatch._prompt.message import USER, english_length
 from histwatch._prompt.phrases import phrases_in
@@ -104,12 +107,12 @@ def _is_another_agent(call: ComparedCall, before: LastCall, pieces: Sequence[Pie
 
 
 def _under_headings(call: ComparedCall) -> list[Piece]:
-    """The sentences of state and documents. An app may put the chat's summary under "Context" too."""
+    """The sentences under headings. An app may put the chat's summary under "Context" too."""
     counts = call.system.prompt.counts
     pieces: list[Piece] = []
-    for message in call.prompt.system if counts.state or counts.retrieval else ():
+    for message in call.prompt.system if counts.state or counts.memory or counts.retrieval else ():
         for section in call.prompt.splitter.by_wording_alone(message.text):
-            if section.kind in ("state", "retrieval"):
+            if section.kind in ("state", "memory", "retrieval"):
                 for piece in pieces_of(message.text[section.start : section.end]):
                     piece.heading = section.kind
                     pieces.append(piece)
@@ -123,7 +126,12 @@ def _tokens_by_kind(call: ComparedCall, pieces: Sequence[Piece], headed: Sequenc
         if piece.kind:
             texts[piece.heading, piece.kind].append(piece)
     counts = call.system.prompt.counts
-    left = {None: counts.system, "state": counts.state, "retrieval": counts.retrieval}
+    left = {
+        None: counts.system,
+        "state": counts.state,
+        "memory": counts.memory,
+        "retrieval": counts.retrieval,
+    }
     gains: Counter[Kind] = Counter()
     for (heading, kind), sentences in texts.items():
         tokens = min(call.prompt.counter.text(joined(sentences)), left[heading])
@@ -245,7 +253,9 @@ def _label_history(
     if before := call.before:
         phrases.update(before.reply.phrases, before.links.exchanges.rows)
         sent_before.update(before.system.prompt.line_hashes, before.system.prompt.instruction_hashes)
-    fresh = [piece for piece in pieces if piece.key not in sent_before]
+    # Memory may recall the chat's own turns, so only a side call's prose is history there.
+    _label(written_prose([piece for piece in pieces if piece.heading == "memory"], written), "summary")
+    fresh = [piece for piece in pieces if piece.key not in sent_before and piece.heading != "memory"]
     if fresh and not phrases.isdisjoint(phrases_in("\n".join([piece.text for piece in fresh]))):
         _label_quotes(fresh, phrases)
     quoted = set(known.quoted)
