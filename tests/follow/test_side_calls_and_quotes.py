@@ -234,3 +234,49 @@ def test_a_transcript_of_several_short_questions_joins_its_chat():
         return chat, transcript(chat.history)
 
     assert joins(short_questions)
+
+
+def test_a_window_that_cuts_off_the_first_of_many_system_prompts_makes_no_side_call():
+    worker = Worker()
+    history, summary, records = [], "", []
+    for turn in range(5):
+        history += [SYSTEM, user(f"{words(10)}?\n{summary}")]
+        answer = assistant()
+        records.append(worker.send(history[2:] if turn == 3 else history, answer, id="a"))
+        history.append(answer)
+        summary = sentences()
+        worker.send(transcript(history[-2:]), assistant(summary), id="a", side=True)
+    assert [(record.kind, record.turn) for record in records] == [("main", turn) for turn in range(1, 6)]
+
+
+def test_a_reply_that_moves_into_the_system_prompt_was_a_summary():
+    chat = Chat(Worker(), tools=TOOLS).talk(3)
+    chat.use_tool()
+    summary = sentences()
+    chat.say(answer=assistant(summary))
+    head = system(f"{SYSTEM['content']}\n\n[Ablage]\n\n{summary}")
+    record = chat.worker.send([head, user()], assistant(), tools=TOOLS)
+    assert record.conversation_id in chat.ids
+    assert (record.kind, record.turn) == ("main", 5)
+
+
+def test_a_document_that_a_reply_repeats_does_not_join_the_next_user_who_gets_it():
+    document = sentences()
+    chat = Chat(Worker(), head=lambda _: [system(f"{SYSTEM['content']}\n{document}\n{sentences()}")]).talk(3)
+    chat.say(answer=assistant(document))
+    assert chat.worker.send([*chat.head(1), user()], assistant()).conversation_id not in chat.ids
+
+
+def test_a_call_that_quotes_several_replies_is_a_side_call_though_a_template_ends_each_question():
+    chat = Chat(Worker())
+    for _ in range(5):
+        chat.say(f"{words(10)}\n[OUTPUT]:")
+    record = chat.worker.send(transcript(chat.history[:6])[1:], assistant())
+    assert record.conversation_id in chat.ids
+    assert record.kind == "side"
+
+
+@pytest.mark.parametrize(("choice", "kind"), [("required", "side"), ("auto", "main")])
+def test_the_only_tool_is_forced_if_a_tool_is_required(choice, kind):
+    chat = named_chat()
+    assert kind_of(chat, [SYSTEM, *chat.history, user()], tools=TOOLS, tool_choice=choice) == kind

@@ -35,3 +35,9 @@ def own_replies(exchanges: Sequence[Exchange]) -> int:
 
 def could_be_anybodys(exchanges: Sequence[Exchange]) -> bool:
     return len(exchanges) <= _COMMON_EXCHANGES and not own_replies(exchanges)
+
+
+def are_one_chats(exchanges: Sequence[Exchange]) -> bool:
+    """No other chat has all of these replies. Questions look short where a template ends each of them."""
+    different = {exchange.phrases[-1] for exchange in exchanges}
+    return own_replies(exchanges) > 1 or len(different) > _COMMON_EXCHANGES

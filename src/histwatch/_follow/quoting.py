@@ -9,7 +9,9 @@ from histwatch._follow import common_text
 from histwatch._follow.summaries import OPENING_MESSAGES, opening_phrases, phrases_under_summary_headings
 from histwatch._prompt.message import DIALOGUE, REPLY, USER
 from histwatch._prompt.phrases import is_held, phrases_and_ends, phrases_in, phrases_of_reply
+from histwatch._prompt.pieces import joined, pieces_of
 from histwatch._prompt.prompt import Prompt, system_digest
+from histwatch._prompt.system_prompt import whole_text
 from histwatch._state.conversation import Conversation, Exchange, Exchanges, LastCall
 from histwatch._state.profile import Profile, Profiles
 from histwatch._state.snapshot import count_runs
@@ -68,7 +70,7 @@ def _shows_the_chat(
 ) -> bool:
     if any(exchange.question in phrases.all for exchange in quoted):
         return True  # A fixed reply can answer many questions, but here is its question too.
-    if common_text.own_replies(quoted) > 1 or is_delegated(prompt, last):
+    if common_text.are_one_chats(quoted) or is_delegated(prompt, last):
         return True
     if _last_reply_is_a_summary(last, caller, prompt, phrases):
         return True
@@ -89,9 +91,21 @@ def _last_reply_is_a_summary(last: LastCall, caller: Profile, prompt: Prompt, ph
         return False
     if not caller.answers and not _holds_an_answered_question(prompt, last.reply.keys):
         return True
-    if _has_a_message_more(prompt, last):
+    if _has_a_message_more(prompt, last) or _moved_into_the_system_prompt(prompt, last):
         return True
     return is_held(last.reply.phrases, phrases_under_summary_headings(prompt))
+
+
+def _moved_into_the_system_prompt(prompt: Prompt, last: LastCall) -> bool:
+    """The dialogue is gone, and the chat's system prompt has gained the whole reply."""
+    if prompt.has_reply() or not last.question or prompt.system_digest == last.system.prompt.digest:
+        return False
+    sent_before = set(last.system.prompt.line_hashes)
+    pieces = pieces_of(whole_text(prompt.system))
+    if not pieces or pieces[0].key not in sent_before:
+        return False
+    gained = joined([piece for piece in pieces if piece.key not in sent_before])
+    return len(last.reply.phrases) > 1 and set(phrases_in(gained)).issuperset(last.reply.phrases)
 
 
 def _has_a_message_more(prompt: Prompt, last: LastCall) -> bool:

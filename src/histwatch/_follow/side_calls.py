@@ -18,8 +18,10 @@ from histwatch._follow.side_wording import (
     system_prompt_asks_for_side_work,
 )
 from histwatch._follow.summaries import opening_phrases
+from histwatch._hashing import text_hashes
 from histwatch._prompt.message import REPLY, RESULT, SYSTEM, USER
 from histwatch._prompt.phrases import is_held, phrases_in
+from histwatch._prompt.pieces import sentences_of
 from histwatch._prompt.prompt import Prompt
 from histwatch._state.conversation import Conversation, LastCall, SideReply
 from histwatch._state.profile import Profile, Profiles
@@ -110,6 +112,8 @@ def _drops_the_system_prompt(call: "ComparedCall", last: LastCall, conversation:
         return False
     if last.had_tools and not prompt.request.tools:
         return True
+    if _has_the_instructions_later(prompt, last):
+        return False
     kinds = _last_kinds(prompt)
     ends_as_before = kinds == [message.kind for message in last.snapshot.last(2)]
     if not ends_as_before and (kinds[-1] == SYSTEM or (kinds == [USER, USER] and not call.diff.removed)):
@@ -118,6 +122,17 @@ def _drops_the_system_prompt(call: "ComparedCall", last: LastCall, conversation:
     return kinds[-1] != RESULT and any(
         is_held(side.reply.phrases, request) for side in conversation.side.replies
     )
+
+
+def _has_the_instructions_later(prompt: Prompt, last: LastCall) -> bool:
+    """Some apps repeat their system prompt on every turn, so a window can cut off the leading copy."""
+    known = set(last.system.prompt.instruction_hashes)
+    for message in map(prompt.message, reversed(range(len(prompt.items)))):
+        if message.role != "system":
+            continue
+        if 2 * len(known.intersection(text_hashes(sentences_of(message.text)))) > len(known):
+            return True
+    return False
 
 
 def _with_the_chats_instructions(call: "ComparedCall", last: LastCall) -> bool:
