@@ -1,7 +1,7 @@
-"""Take a conversation one call further. Live calls, logs and reports all come through here.
+"""Take a conversation one call further. Live calls and logged calls both come through here.
 
-The step does no I/O and reads no clock. It leaves the conversation that it is given as it was, and writes
-what it learns about the app into the profiles.
+The step reads no clock and writes to no store. It leaves the conversation that it is given as it was,
+and writes what it learns about the app into the profiles.
 """
 
 from typing import Any

@@ -273,7 +273,9 @@ def _turns_after_a_summary(call: ComparedCall, before: LastCall, new_turns: int)
         return int(not (is_asked_again and before.question))  # this app's turns can end with a tool call
     uses_tools = before.snapshot.counts.tool_result > 0 or (before.had_tools and not before.forced_tool)
     missed_calls = count_runs(REPLY, diff.added) > diff.holds_reply
-    is_told_to_go_on = has_summary and uses_tools and not missed_calls
+    # An input that stands in the place of the call's result ends the turn, as after a tool that answers.
+    takes_the_place = diff.holds_reply and not count_runs(RESULT, diff.added)
+    is_told_to_go_on = has_summary and uses_tools and not (missed_calls or takes_the_place)
     return int(not (is_asked_again or is_told_to_go_on))
 
 

@@ -93,7 +93,9 @@ class Adapter(Format):
         return classes.ModelRequest([part(text)])
 
     def note_style(self, model: str) -> NoteStyle:
-        return self._sent_as.note_style(model)
+        """The framework would merge a system note into the next request, which then could never leave."""
+        style = self._sent_as.note_style(model)
+        return "alternating" if style == "system" else style
 
     def must_stay(self, item: Any) -> bool:
         """The system prompt shares a request with the user's first words."""

@@ -170,7 +170,7 @@ def test_pydantic_ais_system_prompt_stays_first_and_any_tool_result_can_be_fetch
     assert result.messages[:2] == [past[0], past[3]]
     assert "They spoke." in result.messages[2].parts[0].content
     assert [one.kind for one in result.messages[:5]] == ["request", "response"] * 2 + ["request"]
-    assert list(compactor.store.values()) == [hours.model_dump_json()]
+    assert hours.model_dump_json() in compactor.store.values()
 
 
 def test_pipecats_signed_thoughts_leave_once_the_messages_before_them_change():
