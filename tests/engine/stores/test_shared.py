@@ -23,7 +23,7 @@ from simulator import product
 from simulator.app import App
 from simulator.faults import FAULTS
 from support.dialogue import SYSTEM, Chat, assistant, user, window
-from support.processes import environment, eventually, free_port
+from support.processes import environment, eventually, free_port, run
 from support.redis_server import RedisServer
 
 
@@ -237,6 +237,22 @@ def test_a_locked_file_loses_no_call(tmp_path, join):
     eventually(lambda: talk_across([worker], 1, chat) and worker.analyzer.store._is_sharing)
     talk_across([join(path)], 1, chat)
     assert chat.turns == list(range(1, len(chat.turns) + 1))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_workers_that_open_a_new_file_at_one_moment_all_share_it(tmp_path):
+    script = """
+import os, sys, time
+from histwatch._engine.stores.sqlite import SqliteBackend
+start = time.time() + 0.2
+for number in range(4):
+    if not os.fork():
+        time.sleep(max(start - time.time(), 0))
+        SqliteBackend(lambda: sys.argv[1], space=1, capacity=9, wait_seconds=1).read([1], [], 0)
+        os._exit(0)
+assert [os.wait()[1] for _ in range(4)] == [0] * 4
+"""
+    run(sys.executable, "-c", script, tmp_path / "chats.db")
 
 
 def test_a_file_keeps_only_the_newest_conversations(tmp_path, join, monkeypatch):

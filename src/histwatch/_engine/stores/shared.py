@@ -181,23 +181,26 @@ class SharedStore(MemoryStore):
         try:
             answer = question()
         except _guard.ours(Exception) as error:
-            self._pause(_cause_of(error))
+            is_first_wait = "database is locked" in str(error) and not self._pause_seconds
+            self._pause(_cause_of(error), is_logged=not is_first_wait)  # on a busy machine, that is usual
             return None
         self._waited_seconds += time.monotonic() - began
         if self._waited_seconds > _SLOW_SECONDS:
             self._pause(f"it took {self._waited_seconds:.1f} s to answer")
         return answer
 
-    def _pause(self, cause: str) -> None:
+    def _pause(self, cause: str, is_logged: bool = True) -> None:
         self._is_sharing = False
         self._pause_seconds = min(
             max(2 * self._pause_seconds, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS
         )
         self._paused_until = time.monotonic() + self._pause_seconds
-        self._report(cause)
+        self._report(cause, is_logged)
 
-    def _report(self, cause: str) -> None:
+    def _report(self, cause: str, is_logged: bool = True) -> None:
         _guard.failures["using the store"] += 1
+        if not is_logged:
+            return
         _guard.say_once(
             "store fault",
             "histwatch cannot use its store %s (%s). Calls are still recorded from what this process knows, "

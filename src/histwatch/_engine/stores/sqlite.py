@@ -19,6 +19,7 @@ from histwatch._guard import ours
 from histwatch._process import process
 from histwatch._state.live import LIVE_NS
 
+_SET_UP_SECONDS = 0.1  # once in each process
 _PRUNED_EVERY = 256  # about so many writes
 _CHECKED_EVERY_SECONDS = 1.0
 
@@ -118,7 +119,8 @@ class SqliteBackend:
                 return False
             entries = [(self._space, key, entry) for key, entry in learnt.items()]
             _insert(connection, "REPLACE INTO histwatch1_learnt (space, key, entry)", entries)
-            if any(not write.expected and write.key % _PRUNED_EVERY == 0 for write in writes):
+            if any(not write.expected and write.key % _SET_UP_SECONDS = 0.1  # once in each process
+_PRUNED_EVERY == 0 for write in writes):
                 self._prune(connection)
         return True
 
@@ -184,7 +186,7 @@ class SqliteBackend:
             path, self._wait_seconds, isolation_level=None, check_same_thread=False
         )
         try:
-            connection.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; {_SCHEMA}")
+            _set_up(connection)
         except BaseException:
             connection.close()
             raise
@@ -200,6 +202,19 @@ class SqliteBackend:
             "DELETE FROM histwatch1_learnt WHERE position IN "
             f"(SELECT position FROM histwatch1_learnt ORDER BY position DESC LIMIT -1 OFFSET {MAX_LEARNT})"
         )
+
+
+def _set_up(connection: sqlite3.Connection) -> None:
+    """Workers often open a new file at one moment, and here SQLite refuses at once rather than wait."""
+    deadline = time.monotonic() + _SET_UP_SECONDS
+    while True:
+        try:
+            connection.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; {_SCHEMA}")
+            return
+        except ours(sqlite3.OperationalError) as error:
+            if "locked" not in str(error) or time.monotonic() > deadline:
+                raise
+        time.sleep(_SET_UP_SECONDS / 100)
 
 
 def _as_json(numbers: Collection[int]) -> str:
