@@ -119,8 +119,7 @@ class SqliteBackend:
                 return False
             entries = [(self._space, key, entry) for key, entry in learnt.items()]
             _insert(connection, "REPLACE INTO histwatch1_learnt (space, key, entry)", entries)
-            if any(not write.expected and write.key % _SET_UP_SECONDS = 0.1  # once in each process
-_PRUNED_EVERY == 0 for write in writes):
+            if any(not write.expected and write.key % _PRUNED_EVERY == 0 for write in writes):
                 self._prune(connection)
         return True
 
