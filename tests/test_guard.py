@@ -164,15 +164,18 @@ def test_calls_are_recorded_as_before_after_many_time_outs(watch, background):
         fired.append(True)
         raise JobTimeout
 
+    def call_until_time_out():
+        signal.setitimer(signal.ITIMER_REAL, rng.uniform(0.0005, 0.004))
+        while not fired:
+            call()
+
     call()
     histwatch.flush()
     signal.signal(signal.SIGALRM, time_out)
     for _ in range(100):
         fired.clear()
         with contextlib.suppress(JobTimeout, openai.APIConnectionError):
-            signal.setitimer(signal.ITIMER_REAL, rng.uniform(0.0005, 0.004))
-            while not fired:
-                call()
+            call_until_time_out()  # Python 3.13 can raise at a loop's jump, outside the `with` around it
     histwatch.flush()
     before = len(telemetry.spans)
     call()

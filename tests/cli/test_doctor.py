@@ -4,6 +4,7 @@ import platform
 import socket
 import sqlite3
 import sys
+from unittest import mock
 
 import pytest
 
@@ -20,10 +21,15 @@ def passing(wrapped, _, args, kwargs):
     return wrapped(*args, **kwargs)
 
 
+@pytest.fixture(autouse=True)
+def own_environment():
+    with mock.patch.dict(os.environ):
+        yield
+
+
 @pytest.fixture
 def doctor(monkeypatch, capsys, tmp_path):
     """Examine one made-up integration, whose distribution is pytest's."""
-    monkeypatch.setattr(os, "environ", dict(os.environ))
     monkeypatch.syspath_prepend(tmp_path)
 
     def examine(*patches, distribution="pytest"):
@@ -109,7 +115,6 @@ def test_a_module_of_the_standard_library_has_pythons_version(doctor):
 @pytest.fixture
 def checks(cli, monkeypatch):
     """`checks(STORE=...)` gives the status with --strict, and the output. Without it the status is 0."""
-    monkeypatch.setattr(os, "environ", dict(os.environ))
     monkeypatch.setattr(_capture, "integrations", tuple)
 
     def run(**settings):

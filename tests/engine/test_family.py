@@ -192,7 +192,9 @@ SERVERS = {
 
 @pytest.mark.parametrize("name", SERVERS)
 def test_a_servers_store_outlives_its_workers_and_goes_when_it_stops(machine, name):
-    pytest.importorskip("gevent" if "gevent" in name else name.partition(",")[0])
+    pytest.importorskip(name.partition(",")[0])
+    if "gevent" in name:
+        pytest.importorskip("gevent")
     port = free_port()
     url = f"http://127.0.0.1:{port}/"
     command = SERVERS[name].format(port=port).split()

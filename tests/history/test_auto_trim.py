@@ -76,14 +76,15 @@ def test_thinking_from_a_trimmed_call_is_left_out_when_the_whole_history_goes_ag
     model = "claude-fable-5-1"
     watch(auto_trim=True, context_limits={model: 2_000})
     messages = conversation(CHAT, 12)
-    create = partial(client.chat.completions.create, model=model, max_tokens=1_000)
-    create(messages=messages)
+    create = partial(client.chat.completions.create, model=model)
+    large_tool = {"type": "function", "function": {"name": "plan", "description": words(600)}}
+    create(messages=messages, tools=[large_tool])
     assert len(server.requests[-1]["messages"]) < len(messages)
 
     # This question is too large for the budget, but the whole history fits the limit.
     reply = {"role": "assistant", "content": "Yes."}
     thinking = [{"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}]
-    question = CHAT.user(words(450))
+    question = CHAT.user(words(1_250))
     create(messages=[*messages, {**reply, "thinking_blocks": thinking}, *question])
     assert server.requests[-1]["messages"] == [*messages, reply, *question]
 

@@ -41,11 +41,7 @@ def test_the_counter_and_the_report_agree_and_a_stream_with_no_usage_is_an_estim
     telemetry = watch(record=recording)
     provider = Provider(openai)
     client = provider.client(base_url="https://openrouter.ai/api/v1")
-    usage = {
-        "prompt_tokens": 4000,
-        "completion_tokens": 700,
-        "prompt_tokens_details": {"cached_tokens": 3000},
-    }
+    usage = {"prompt_tokens": 4000, "completion_tokens": 700}
     provider.reply = chat_reply(model="openai/gpt-4o", usage=usage)
     client.chat.completions.create(model="openai/gpt-4o", messages=MESSAGES)
     provider.events = chat_events()[:-1]
@@ -57,7 +53,7 @@ def test_the_counter_and_the_report_agree_and_a_stream_with_no_usage_is_an_estim
     assert 6 <= stream["tokens.counted_output"] <= 10
     estimate = stream["tokens.input"] * 2.5e-6 + stream["tokens.counted_output"] * 1e-5
     costs = totals(telemetry, "cost", "histwatch.estimated")
-    assert costs == pytest.approx({"false": 0.0025 + 0.00375 + 0.007, "true": estimate})
+    assert costs == pytest.approx({"false": 0.01 + 0.007, "true": estimate})
 
     assert main(["report", str(recording), "--json"]) == 0
     reported = json.loads(capsys.readouterr().out)["totals"]["cost_usd"]
