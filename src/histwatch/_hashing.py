@@ -5,7 +5,8 @@ Every hash has 63 bits, so that it fits any signed 64-bit field.
 """
 
 import os
-from collections.abc import Iterable
+from bisect import bisect
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -23,6 +24,17 @@ def text_hash(text: str, seed: int = 0) -> int:
 
 def text_hashes(texts: Iterable[str]) -> list[int]:
     return [xxh3_64_intdigest(text.encode("utf-8", "surrogatepass")) >> 1 for text in texts]
+
+
+def bytes_hashes(pieces: Iterable[bytes]) -> list[int]:
+    """For UTF-8, each is the hash of its text."""
+    return [xxh3_64_intdigest(piece) >> 1 for piece in pieces]
+
+
+def start_hashes(text: str, lengths: Sequence[int]) -> list[int]:
+    """Of a text's first characters, for each of these rising lengths that the text has."""
+    data = text[: lengths[-1]].encode("utf-32", "surrogatepass")[4:]  # 4 bytes for each character
+    return [xxh3_64_intdigest(data[: 4 * length]) >> 1 for length in lengths[: bisect(lengths, len(text))]]
 
 
 def value_hash(value: object) -> int:

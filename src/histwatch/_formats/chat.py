@@ -12,6 +12,7 @@ from histwatch._guard import ours
 from histwatch._model import Message, Reply, Request, Role, Server, ToolCall, ToolResult
 
 _OWN_PARTS = frozenset(("image_url", "input_audio", "file"))
+_SPEAKERS: tuple[Role, ...] = ("user", "assistant", "system")
 _MORE_THAN_TEXT = (
     "tool_calls",
     "function_call",
@@ -64,6 +65,11 @@ class Chat(Format):
         return options.with_options(request, body)
 
     def parse_item(self, item: Any) -> Message:
+        if type(item) is dict and len(item) == 2:  # most messages, in a third of the time
+            role = item.get("role")
+            text = item.get("content")
+            if role in _SPEAKERS and type(text) is str and not text.startswith(content.THINKING):
+                return Message(role, text)
         item = fields(item)
         return _message(content.role_of(item), item)
 
@@ -121,7 +127,7 @@ def _message(role: Role, item: Mapping[str, Any]) -> Message:
     text: Any = item.get("content")
     has_only_text = type(text) is str and not any(map(item.get, _MORE_THAN_TEXT))
     if has_only_text and role != "tool" and not text.startswith(content.THINKING):
-        return Message(role, text)  # most messages, in a third of the time
+        return Message(role, text)
     author = name(item["name"]) if "name" in item else None
     said = content.read(text or item.get("refusal"), role)
     if role == "tool":

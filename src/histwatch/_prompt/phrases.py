@@ -7,13 +7,15 @@ import json
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from histwatch._hashing import text_hash, text_hashes
+from histwatch._hashing import bytes_hashes, text_hash, text_hashes
 from histwatch._model import Message
 from histwatch._prompt.message import USER, english_length, text_outside
 from histwatch._prompt.prompt import Prompt
 
 _PHRASE = re.compile(r"\w[\w ,，、*-]{6,}")
 _MIN_PHRASE_CHARS = 20  # in English; a shorter phrase does not tell replies apart
+# The same phrases, with no spaces at their end and no short ones. It takes a third of the time.
+_ASCII_PHRASE = re.compile(rb"[A-Za-z0-9_][A-Za-z0-9_ ,-]{%d,}[A-Za-z0-9_,-]" % (_MIN_PHRASE_CHARS - 2))
 _HELD_SHARE = 0.75  # of a text's phrases; an app may change how the text begins or ends
 
 # How much is read, from the end of a text.
@@ -30,9 +32,9 @@ def phrases_in(text: str) -> list[int]:
     text = without_markdown(text[-_MAX_CHARS:])
     if "\\" in text:  # It may be text inside JSON.
         text = _ESCAPES.sub(_unescaped, text).replace("\\n", "\n")
-    phrases = map(str.rstrip, _PHRASE.findall(text))
     if text.isascii():
-        return text_hashes([phrase for phrase in phrases if len(phrase) >= _MIN_PHRASE_CHARS])
+        return bytes_hashes(_ASCII_PHRASE.findall(text.encode()))
+    phrases = map(str.rstrip, _PHRASE.findall(text))
     return text_hashes([phrase for phrase in phrases if english_length(phrase) >= _MIN_PHRASE_CHARS])
 
 
@@ -63,7 +65,7 @@ def phrases_of_reply(messages: Sequence[Message]) -> list[int]:
         phrases += phrases_in(message.text[thoughts.end() :] if thoughts else message.text)
         for call in message.tool_calls:
             phrases += phrases_in(call.arguments)
-    return list(dict.fromkeys(phrases))
+    return list(dict.fromkeys(phrases)) if len(phrases) > 1 else phrases
 
 
 def phrases_in_system_prompt(prompt: Prompt) -> list[int]:

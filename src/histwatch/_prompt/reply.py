@@ -1,13 +1,12 @@
 """What is kept of the model's reply, and how it is found in the next prompt, however the app stored it."""
 
 from array import array
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from itertools import islice
 
 from msgspec.structs import replace
 
-from histwatch._hashing import text_hash, text_hashes
+from histwatch._hashing import start_hashes, text_hash, text_hashes
 from histwatch._model import Reply
 from histwatch._prompt.message import REPLY, ParsedMessage, english_length, reply_key
 from histwatch._prompt.phrases import is_held, phrases_in, phrases_of_reply, without_markdown
@@ -45,12 +44,11 @@ def snapshot_reply(reply: Reply) -> ReplySnapshot:
     if not said:
         return ReplySnapshot(id_hash=id_hash, failed=failed)
     text = _plain(said[0].text)
-    lengths = _START_LENGTHS[: bisect_left(_START_LENGTHS, len(text))]
     calls_tools = bool(said[-1].tool_calls) or is_tool_call(said[-1].text)
     return ReplySnapshot(
         keys=tuple(map(reply_key, said)),
         phrases=array("q", phrases_of_reply(said)[-_MAX_PHRASES:]),
-        starts=array("q", text_hashes([text[:length] for length in lengths])),
+        starts=array("q", start_hashes(text[:-1], _START_LENGTHS)),
         length=len(text),
         text_hash=text_hash(text),
         id_hash=id_hash,
@@ -109,7 +107,7 @@ def _is_only_alike(reply: ReplySnapshot, stored: ParsedMessage) -> bool:
     kept = set(phrases_of_reply([stored.message])[-_MAX_PHRASES:])
     if kept < written:
         return False
-    opens_alike = text_hash(text[: _START_LENGTHS[0]]) in reply.starts[:1]
+    opens_alike = any(start in reply.starts[:1] for start in start_hashes(text, _START_LENGTHS[:1]))
     return opens_alike or not written <= kept
 
 
@@ -124,10 +122,11 @@ def is_in(reply: ReplySnapshot, newest_first: Iterable[ParsedMessage], after_dia
 def _was_cut_short(reply: ReplySnapshot, stored: ParsedMessage) -> bool:
     """A voice app stores only what it had spoken when the user interrupted."""
     text = _plain(stored.message.text)
-    compared = bisect_right(_START_LENGTHS, len(text))
+    starts = start_hashes(text, _START_LENGTHS)
+    compared = len(starts)
     if not 0 < compared <= len(reply.starts) or len(text) >= reply.length or text.endswith(_SENTENCE_ENDS):
         return False
-    if text_hash(text[: _START_LENGTHS[compared - 1]]) != reply.starts[compared - 1]:
+    if starts[-1] != reply.starts[compared - 1]:
         return False
     # Replies to two users can open alike, so each finished phrase must be in the reply too.
     sentences = text[: max(map(text.rfind, _SENTENCE_ENDS)) + 1]
