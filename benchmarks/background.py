@@ -51,7 +51,7 @@ def play(model, seed, flush):
     for messages in chats * TURNS:
         messages.append({"role": "user", "content": texts.pop()})
         answer = texts.pop()
-        model.will_say(answer, 104 * len(messages) - 90)
+        model.will_answer(messages, answer)
         model.client.chat.completions.create(model=workload.MODEL, messages=messages)
         messages.append({"role": "assistant", "content": answer})
     caller = time.thread_time() - caller

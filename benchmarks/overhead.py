@@ -118,7 +118,7 @@ class Subject:
         setattr(owner, name, timed)
 
     def call(self, messages, answer, **options):
-        self.model.will_say(answer, 104 * len(messages))
+        self.model.will_answer(messages, answer, options.get("tools"))
         self.spent = 0
         self.model.client.chat.completions.create(model=self.workload.MODEL, messages=messages, **options)
         return self.spent / 1e3

@@ -55,7 +55,7 @@ def chat(model, rng, length):
     while len(messages) < length:
         messages.append({"role": "user", "content": workload.text(rng)})
         answer = workload.text(rng)
-        model.will_say(answer, 104 * len(messages) - 90)
+        model.will_answer(messages, answer)
         model.client.chat.completions.create(model=workload.MODEL, messages=messages)
         messages.append({"role": "assistant", "content": answer})
         histwatch.flush()

@@ -1,11 +1,15 @@
 """Made-up but varied text, and a real openai client whose HTTP endpoint answers from memory."""
 
+import functools
 import importlib
+import json
 import random
 import re
 from pydoc_data.topics import topics
 
 import openai
+import tiktoken
+from tiktoken_ext.openai_public import o200k_base
 
 MODEL = "gpt-4.1-mini"
 httpx = importlib.import_module("httpx2" if int(openai.__version__.split(".")[0]) >= 3 else "httpx")
@@ -38,6 +42,17 @@ def history(rng: random.Random, messages: int) -> list[dict[str, str]]:
     return [{"role": role, "content": text(rng)} for role in roles]
 
 
+@functools.cache
+def _own_encoding() -> tiktoken.Encoding:
+    """If histwatch shared it, our counting would leave its words in the processor's caches."""
+    return tiktoken.Encoding(**o200k_base())
+
+
+@functools.lru_cache(maxsize=20_000)
+def tokens(text: str) -> int:
+    return len(_own_encoding().encode_ordinary(text))
+
+
 class Model:
     def __init__(self) -> None:
         transport = httpx.MockTransport(lambda request: self.response)
@@ -47,9 +62,15 @@ class Model:
             http_client=httpx.Client(transport=transport),
         )
 
-    def will_say(self, answer: str, input_tokens: int) -> None:
+    def will_answer(self, messages: list[dict[str, str]], answer: str, tools: object = None) -> None:
+        """With the usage that OpenAI would report."""
+        input_tokens = 3 + sum(4 + tokens(message["content"]) for message in messages)
+        self.will_say(answer, input_tokens + (tokens(json.dumps(tools)) if tools else 0), tokens(answer))
+
+    def will_say(self, answer: str, input_tokens: int, output_tokens: int = 1) -> None:
         choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": answer}}
-        usage = {"prompt_tokens": input_tokens, "completion_tokens": 100, "total_tokens": input_tokens + 100}
+        usage = {"prompt_tokens": input_tokens, "completion_tokens": output_tokens}
+        usage["total_tokens"] = input_tokens + output_tokens
         body = {"id": "c", "object": "chat.completion", "created": 1, "model": MODEL}
         self.response = httpx.Response(200, json=body | {"choices": [choice], "usage": usage})
 

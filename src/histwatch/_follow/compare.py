@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from histwatch._follow import callers, examples, hindsight, side_calls
-from histwatch._follow.diff import Diff, diff_from, first_diff, whole_prompt
+from histwatch._follow.diff import Diff, after_a_reply, after_a_slide, diff_from, first_diff, whole_prompt
 from histwatch._follow.linking import Conversations
 from histwatch._follow.quoting import NONE_QUOTED, QuotedReplies, quoted_replies
 from histwatch._follow.retries import is_retry
@@ -46,28 +46,33 @@ def compare(
     examples.learn_from_input(conversation, profiles, seen)
     callers.note_input(profiles, caller, seen)
     last = conversation.last
-    if last and _only_appends(conversation, last, profiles, caller, seen):
-        call = _main_call(conversation, caller, seen, last)
+    if last and (changes := _usual_changes(conversation, last, profiles, caller, seen)):
+        call = _main_call(conversation, caller, seen, last, changes)
         hindsight.learn_from_main_call(conversation, last, caller, call.diff, profiles)
         return call
     return _compare_with_care(conversation, profiles, caller, seen, others)
 
 
-def _only_appends(
+def _usual_changes(
     conversation: Conversation, last: LastCall, profiles: Profiles, caller: Profile, seen: Observation
-) -> bool:
-    """The common call: the last prompt, its reply and one new message. It leaves nothing to correct."""
+) -> tuple[Snapshot, Diff] | None:
+    """The common call: the last prompt or its end, its reply and one new message."""
     prompt = seen.prompt
-    length = last.snapshot.length
-    if len(prompt.items) != length + 2 or prompt.system_digest != last.system.prompt.digest:
-        return False
+    earlier = last.snapshot
+    position = len(prompt.items) - 2  # of the reply
+    if not 0 < position <= earlier.length or prompt.system_digest != last.system.prompt.digest:
+        return None
     if caller.name != last.caller or not caller.answers or prompt.examples_length != last.examples_length:
-        return False
-    if seen.scope.side or prompt.provider_holds_history or not last.snapshot.is_start_of(prompt):
-        return False
-    if (prompt.at(length).key,) != last.reply.keys or prompt.at(length + 1).kind in (REPLY, SYSTEM):
-        return False
-    return not side_calls.is_known(conversation, prompt, caller, profiles)
+        return None
+    if seen.scope.side or prompt.provider_holds_history or prompt.counter.name != earlier.counter:
+        return None
+    if (prompt.at(position).key,) != last.reply.keys or prompt.at(position + 1).kind in (REPLY, SYSTEM):
+        return None
+    if side_calls.is_known(conversation, prompt, caller, profiles):
+        return None
+    if position == earlier.length:
+        return after_a_reply(last, prompt, seen.reply) if earlier.is_start_of(prompt) else None
+    return None if conversation.side.replies else after_a_slide(last, prompt, seen.reply)
 
 
 def _compare_with_care(
@@ -104,7 +109,11 @@ def _compare_with_care(
 
 
 def _main_call(
-    conversation: Conversation, caller: Profile, seen: Observation, before: LastCall | None
+    conversation: Conversation,
+    caller: Profile,
+    seen: Observation,
+    before: LastCall | None,
+    changes: tuple[Snapshot, Diff] | None = None,
 ) -> ComparedCall:
     prompt = seen.prompt
     written = conversation.side.replies
@@ -121,7 +130,9 @@ def _main_call(
             system = SystemSnapshot.first(system.prompt)  # another agent's instructions are not state
         quoted = quoted_replies(prompt, before.links.exchanges)
 
-    if prompt.provider_holds_history:
+    if changes:
+        snapshot, diff = changes
+    elif prompt.provider_holds_history:
         snapshot, diff = _what_is_new(prompt, before)
     elif before is None:
         snapshot, diff = first_diff(prompt, written)

@@ -7,8 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from histwatch._follow.alignment import Alignment, align
+from histwatch._follow.resent_reply import reply_and_input
 from histwatch._follow.retries import is_retry, may_be_asked_again
 from histwatch._follow.summaries import mark_summaries
+from histwatch._model import Reply
 from histwatch._prompt.message import CONTEXT, DIALOGUE, REPLY, RESULT, USER
 from histwatch._prompt.prompt import Prompt
 from histwatch._prompt.reply import NO_REPLY, ReplySnapshot, as_stored
@@ -67,9 +69,6 @@ def diff_from(
     if same_counter and is_retry(last, prompt):
         return earlier, Diff((), is_retry=True)
 
-    if same_counter and not side_replies and (slid := _after_a_slide(last, prompt)):
-        return slid
-
     old = earlier.messages()
     new = _snapshot_all(prompt, reusable=old if same_counter else ())
     if side_replies:
@@ -84,13 +83,20 @@ def diff_from(
     return EMPTY.extended(new, prompt), diff
 
 
-def _after_a_slide(last: LastCall, prompt: Prompt) -> tuple[Snapshot, Diff] | None:
+def after_a_reply(last: LastCall, prompt: Prompt, usage: Reply) -> tuple[Snapshot, Diff]:
+    """For a prompt that is the last one, its reply and one new message."""
+    added = reply_and_input(last, prompt, usage)
+    return last.snapshot.extended(added, prompt), Diff(added, holds_reply=True)
+
+
+def after_a_slide(last: LastCall, prompt: Prompt, usage: Reply) -> tuple[Snapshot, Diff] | None:
     """A window's usual call. `_compare` gives the same answer, and takes four times as long."""
     removed = last.snapshot.slid_by(prompt)
     if not removed:
         return None
     kept = last.snapshot.without_oldest(removed)
-    reply, question = added = _snapshot_from(kept.length, prompt)
+    removed_tokens = last.snapshot.counts.tokens - kept.counts.tokens
+    reply, question = added = reply_and_input(last, prompt, usage, removed_tokens)
     if (
         (reply.key,) != last.reply.keys
         or question.kind != USER

@@ -1,6 +1,6 @@
 """The eight parts of a prompt, made to add up to the provider's total."""
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from histwatch._follow.compare import ComparedCall
 from histwatch._record import Basis, Parts
@@ -35,7 +35,7 @@ def counted_parts(call: ComparedCall, current: int, tool_schemas: int) -> Parts:
 
 
 def calibrated(parts: Parts, tool_blocks: int, calibration: Calibration) -> Parts:
-    scaled = Parts(**{name: calibration.scaled(tokens) for name, tokens in parts.by_name().items()})
+    scaled = Parts(*[tokens and calibration.scaled(tokens) for tokens in astuple(parts)])
     scaled.history = calibration.scaled(parts.history, tool_blocks)
     return scaled
 
@@ -69,11 +69,11 @@ def _with_unexplained(parts: Parts, gap: int, uncountable: bool) -> Parts:
 
 def _shrunk(parts: Parts, total: int) -> Parts:
     """Every part shrinks by the same share, and the largest takes what rounding leaves."""
-    counted = parts.by_name()
-    shrunk = {name: tokens * total // parts.total for name, tokens in counted.items()}
-    largest = max(counted, key=counted.__getitem__)
-    shrunk[largest] += total - sum(shrunk.values())
-    return Parts(**shrunk)
+    counted = astuple(parts)
+    whole = parts.total
+    shrunk = [tokens * total // whole for tokens in counted]
+    shrunk[counted.index(max(counted))] += total - sum(shrunk)
+    return Parts(*shrunk)
 
 
 def basis_of(call: ComparedCall) -> Basis:

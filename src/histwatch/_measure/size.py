@@ -54,7 +54,7 @@ def measure(call: ComparedCall, calibration: Calibration) -> Size:
     prompt = call.prompt
     counter = prompt.counter
     current, documents = _newest_tokens(call)
-    schema_size = counter.schema_size(prompt.request, bool(prompt.system))
+    schema_size = counter.schema_size(prompt.request, bool(prompt.system), call.tools.digest)
     schemas = schema_size.tokens
     counted = counted_parts(call, current, schemas)
     expected = (

@@ -23,6 +23,8 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
 _UNSPACED_RUN = re.compile(rf"[{_UNSPACED}]+|(?:\\u[0-9a-fA-F]{{4}}|\\[nrt])+")
 _LOOKS_FOR_WORD_EDGES = re.compile(r"\\b|\(\?<?!\\w\)")
 
+# Every detail below has an at sign, or a digit that does not stand alone, as those of a numbered list do.
+_SIGN_OF_DETAIL = re.compile(r"[0-9@](?:(?<=@)|(?<=[A-Z].)|[_.+-]*[A-Za-z0-9]| [A-Z])")
 _WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9_@.+-]{4,}")
 # An email address, a word with four digits, or a code in capitals. "python3.12" and "gpt-4o" are not.
 _DETAIL = re.compile(r"[^@]+@[^@]+\.[A-Za-z]+|(?:[^0-9]*[0-9]){4}.*|(?=.*[0-9])[A-Z0-9]+")
@@ -94,14 +96,7 @@ def _matches_between_scripts(pattern: re.Pattern[str], text: str) -> list[str]:
 
 def may_hold_details(text: str) -> bool:
     """It is several times quicker than the patterns."""
-    return not text.isascii() or _has_digit_or_at_sign(text)
-
-
-def _has_digit_or_at_sign(text: str) -> bool:
-    for character in "1234567890@":  # noqa: SIM110, as `any` takes twice as long
-        if character in text:
-            return True
-    return False
+    return not text.isascii() or _SIGN_OF_DETAIL.search(text) is not None
 
 
 def details_in(text: str) -> Iterator[int]:
@@ -110,7 +105,7 @@ def details_in(text: str) -> Iterator[int]:
         text = unicodedata.normalize("NFKC", text)  # Chinese keyboards also type wide digits and letters
         yield from map(text_hash, _CHINESE_STREET.findall(text))
         text = _SPOKEN_NUMBER.sub(lambda number: number[0].translate(_AS_DIGITS), text)
-    if not _has_digit_or_at_sign(text):
+    if not _SIGN_OF_DETAIL.search(text):
         return
     text = _PHONE.sub(r"\1\2\3", text)
     for match in _WORD.finditer(text):

@@ -153,9 +153,13 @@ def add_up(many: Iterable[Counts]) -> Counts:
     return Counts(*map(sum, columns))
 
 
-def count(parsed: ParsedMessage, counter: Counter) -> Counts:
+def count(parsed: ParsedMessage, counter: Counter, tokens: int | None = None) -> Counts:
+    """`tokens` is its size, if that is known without counting."""
     message = parsed.message
-    counts = Counts(tokens=counter.message(message), uncountable=counter.guesses_message(message))
+    if tokens is None:
+        counts = Counts(tokens=counter.message(message), uncountable=counter.guesses_message(message))
+    else:
+        counts = Counts(tokens)
 
     if parsed.result_chars:
         counts.tool_result = max(counts.tokens - counter.text(message.text[parsed.result_chars :]), 0)

@@ -30,11 +30,12 @@ _MAX_TOOL_SETS = 256
 class Tools(Struct, frozen=True):
     """The tools that a request offers."""
 
+    digest: int
     name_hashes: Hashes
     shares: Mapping[str, float]  # of all the schemas' tokens, by name, in the order in which they were sent
 
 
-_NO_TOOLS = Tools(NO_INTEGERS, {})
+_NO_TOOLS = Tools(0, NO_INTEGERS, {})
 
 
 class Observation(Struct):
@@ -94,15 +95,16 @@ class Observer:
         )
 
     def _tools_of(self, request: Request, counter: Counter) -> Tools:
-        key = (value_hash(request.tools), counter.name)
+        digest = value_hash(request.tools)
+        key = (digest, counter.name)
         tools = self._tools.get(key)
         if tools is None:
-            tools = _read_tools(request, counter)
+            tools = _read_tools(request, counter, digest)
             keep(self._tools, key, tools, _MAX_TOOL_SETS)
         return tools
 
 
-def _read_tools(request: Request, counter: Counter) -> Tools:
+def _read_tools(request: Request, counter: Counter, digest: int) -> Tools:
     """Providers write all schemas as one text. Each tool gets a share of it by the size of its own schema."""
     tools = list(map(request.parse_tool, request.tools))
     counted = tools[:MAX_TOOLS]
@@ -112,6 +114,7 @@ def _read_tools(request: Request, counter: Counter) -> Tools:
         sizes[tool.name[:MAX_TOOL_NAME_CHARS] or UNNAMED_TOOL] += max(counter.text(text), 1)
     whole = sizes.total() * len(tools) / len(counted)
     return Tools(
+        digest=digest,
         name_hashes=array("q", text_hashes([name for tool in tools for name in (tool.name, *tool.members)])),
         shares={name: size / whole for name, size in sizes.items()},
     )

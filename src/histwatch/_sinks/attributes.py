@@ -1,5 +1,6 @@
 """A call as a span's attributes and events, and back. The names are published."""
 
+import functools
 import json
 import re
 from collections.abc import Iterable, Mapping
@@ -214,7 +215,12 @@ def _shorten(attributes: _Attributes) -> None:
             attributes[name] = round(attributes[name] * scale) / scale  # round(value, 1) can give -0.0
     for name in _COUNTS_BY_NAME:
         if name in attributes:
-            attributes[name] = _to_json_text(attributes[name])
+            attributes[name] = _counts_as_json(tuple(attributes[name].items()))
+
+
+@functools.lru_cache(maxsize=64)  # most calls offer the same tools
+def _counts_as_json(counts: tuple[tuple[str, int], ...]) -> str:
+    return _to_json_text(dict(counts))
 
 
 def _sparkline(sizes: tuple[int, ...]) -> str:

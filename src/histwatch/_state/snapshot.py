@@ -26,7 +26,8 @@ class MessageSnapshot(Value):
 Messages = Sequence[MessageSnapshot]
 
 
-def snapshot_message(prompt: Prompt, position: int) -> MessageSnapshot:
+def snapshot_message(prompt: Prompt, position: int, tokens: int | None = None) -> MessageSnapshot:
+    """`tokens` is its size, if that is known without counting."""
     parsed = prompt.at(position)
     if parsed.message.offered_tools:
         prompt.tool_names.add(parsed.message.offered_tools)
@@ -35,7 +36,7 @@ def snapshot_message(prompt: Prompt, position: int) -> MessageSnapshot:
         key=parsed.key,
         block=block_of(parsed),
         kind=parsed.kind,
-        counts=count(with_blocks(prompt, position) if prompt.lead_ins else parsed, prompt.counter),
+        counts=count(with_blocks(prompt, position) if prompt.lead_ins else parsed, prompt.counter, tokens),
     )
 
 

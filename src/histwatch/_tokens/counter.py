@@ -50,6 +50,7 @@ class Counter:
         self._drops_reasoning = model.drops_reasoning
         family = family_of(model.name, api)
         self._rules = family.rules[api] if family else PLAIN
+        self.reply_framing = PER_MESSAGE + self._rules.per_assistant  # around a reply that is sent back
         image_models, self._image_rule = image_rule(model.name)
         self._knows_images = bool(image_models)
         rule_set = value_hash((astuple(self._rules), image_models, model.drops_reasoning, exact))
@@ -83,11 +84,11 @@ class Counter:
     def schemas(self, request: Request, has_system: bool) -> int:
         return self.schema_size(request, has_system).tokens
 
-    def schema_size(self, request: Request, has_system: bool) -> SchemaSize:
-        """Of tools, the output schema and the tool choice. Each use reads all the tools, to see a change."""
+    def schema_size(self, request: Request, has_system: bool, tools_digest: int = 0) -> SchemaSize:
+        """Of tools, the output schema and the tool choice. With no digest, each use reads all the tools."""
         if not request.tools and not request.output_schema:
             return _NO_SCHEMAS
-        definitions = self._definitions(request)
+        definitions = self._definitions(request, tools_digest)
         tokens = definitions.tokens
         if tokens and self._rules.joins_system:
             tokens += self._joint(request) if has_system else PER_MESSAGE
@@ -149,8 +150,8 @@ class Counter:
         ending = request.parse(request.items[0]).text[-1:] if request.items else ""
         return int(ending.isalnum())
 
-    def _definitions(self, request: Request) -> SchemaSize:
-        key = _cache_key((request.tools, request.output_schema))
+    def _definitions(self, request: Request, tools_digest: int = 0) -> SchemaSize:
+        key = _cache_key((tools_digest or request.tools, request.output_schema))
         size = None if key is None else self._schema_sizes.get(key)
         if size is not None:
             return size
