@@ -21,7 +21,7 @@ def counted(monkeypatch):
     return texts
 
 
-def talk(stored=lambda answer: answer, kept=100, **body):
+def talk(stored=lambda answer: answer, kept=100, model="gpt-4o"):
     """The last call's record and messages."""
     worker, history = Worker(), []
     for _ in range(8):
@@ -30,7 +30,7 @@ def talk(stored=lambda answer: answer, kept=100, **body):
         sent = [SYSTEM, *history]
         said = (chat.FORMAT.parse_item(answer),)
         reply = Reply(said, input_tokens=billed(sent), output_tokens=tokens(answer["content"]))
-        record = worker.send(sent, reply=reply, **body)
+        record = worker.send(sent, reply=reply, model=model)
         history.append(stored(answer))
     assert record.turn == 8
     return record, sent

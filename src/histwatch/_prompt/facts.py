@@ -96,7 +96,14 @@ def _matches_between_scripts(pattern: re.Pattern[str], text: str) -> list[str]:
 
 def may_hold_details(text: str) -> bool:
     """It is several times quicker than the patterns."""
-    return not text.isascii() or _SIGN_OF_DETAIL.search(text) is not None
+    return not text.isascii() or _has_sign_of_detail(text)
+
+
+def _has_sign_of_detail(text: str) -> bool:
+    for character in "1234567890@":  # most texts have none, and this shows it sooner than a pattern
+        if character in text:
+            return _SIGN_OF_DETAIL.search(text) is not None
+    return False
 
 
 def details_in(text: str) -> Iterator[int]:
@@ -105,7 +112,7 @@ def details_in(text: str) -> Iterator[int]:
         text = unicodedata.normalize("NFKC", text)  # Chinese keyboards also type wide digits and letters
         yield from map(text_hash, _CHINESE_STREET.findall(text))
         text = _SPOKEN_NUMBER.sub(lambda number: number[0].translate(_AS_DIGITS), text)
-    if not _SIGN_OF_DETAIL.search(text):
+    if not _has_sign_of_detail(text):
         return
     text = _PHONE.sub(r"\1\2\3", text)
     for match in _WORD.finditer(text):

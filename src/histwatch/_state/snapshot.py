@@ -97,13 +97,18 @@ class Snapshot(Value):
         """The snapshot of a prompt that is this one's messages and then `added`."""
         rows, details = _packed(added)
         packed_size, packed_hash = prompt.packed_digest()
+        new = [message.counts for message in added]
+        if details:
+            counts = add_up([self.counts, *new])
+        else:  # plain dialogue has only tokens
+            counts = replace(self.counts, tokens=self.counts.tokens + sum([each.tokens for each in new]))
         return Snapshot(
             rows=self.rows + rows,
             details=self.details + details,
             length=self.length + len(added),
             packed_size=packed_size,
             packed_hash=packed_hash,
-            counts=add_up([self.counts, *[message.counts for message in added]]),
+            counts=counts,
             counter=prompt.counter.name,
         )
 
