@@ -1,7 +1,7 @@
 """Hashes that are the same in every process, so that text can be recognised without being kept.
 
 Python's own `hash()` differs from process to process. Never keep its result in a conversation or a profile.
-Every hash has 63 bits, so that it fits any signed 64-bit field.
+Every hash has 60 bits. It fits any signed 64-bit field, and Python keeps it in 32 bytes rather than 48.
 """
 
 import os
@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 from xxhash import xxh3_64_intdigest
 
+_DROPPED_BITS = 4
 _NESTED = frozenset((list, dict))
 
 pack = msgspec.msgpack.Encoder(enc_hook=repr).encode
@@ -19,28 +20,31 @@ CANNOT_PACK = (UnicodeEncodeError, OverflowError, RecursionError)  # a lone surr
 
 
 def text_hash(text: str, seed: int = 0) -> int:
-    return xxh3_64_intdigest(text.encode("utf-8", "surrogatepass"), seed) >> 1
+    return xxh3_64_intdigest(text.encode("utf-8", "surrogatepass"), seed) >> _DROPPED_BITS
 
 
 def text_hashes(texts: Iterable[str]) -> list[int]:
-    return [xxh3_64_intdigest(text.encode("utf-8", "surrogatepass")) >> 1 for text in texts]
+    return [xxh3_64_intdigest(text.encode("utf-8", "surrogatepass")) >> _DROPPED_BITS for text in texts]
 
 
 def bytes_hashes(pieces: Iterable[bytes]) -> list[int]:
     """For UTF-8, each is the hash of its text."""
-    return [xxh3_64_intdigest(piece) >> 1 for piece in pieces]
+    return [xxh3_64_intdigest(piece) >> _DROPPED_BITS for piece in pieces]
 
 
 def start_hashes(text: str, lengths: Sequence[int]) -> list[int]:
     """Of a text's first characters, for each of these rising lengths that the text has."""
     data = text[: lengths[-1]].encode("utf-32", "surrogatepass")[4:]  # 4 bytes for each character
-    return [xxh3_64_intdigest(data[: 4 * length]) >> 1 for length in lengths[: bisect(lengths, len(text))]]
+    return [
+        xxh3_64_intdigest(data[: 4 * length]) >> _DROPPED_BITS
+        for length in lengths[: bisect(lengths, len(text))]
+    ]
 
 
 def value_hash(value: object) -> int:
     """Of text, numbers and None, and of tuples, lists and dicts of them."""
     try:
-        return xxh3_64_intdigest(pack(value)) >> 1
+        return xxh3_64_intdigest(pack(value)) >> _DROPPED_BITS
     except CANNOT_PACK:
         return text_hash(_repr(value))
 

@@ -161,7 +161,7 @@ def _typical(steps: Sequence[float]) -> float:
     return weighted_mean(list(map(math.sqrt, steps))) ** 2
 
 
-def _evened_in_turns(steps: Sequence[int], began_turn: Sequence[bool]) -> Sequence[float]:
+def _evened_in_turns(steps: Sequence[int], began_turn: bytes) -> Sequence[float]:
     """Each step becomes the mean step of its turn, so that a large result in every turn is no burst."""
     if not 1 < sum(began_turn) < len(steps):
         return steps

@@ -46,7 +46,7 @@ def rise_through_cut(before: Trend, total: int, growth: int, began_turn: bool) -
     usual = before.per_call or 0.0
     if began_turn and before.steps:  # whole turns are compared, as the calls of one turn differ
         turns = sum(before.began_turn)
-        inside_turn = before.began_turn.index(True) if turns else len(before.steps)
+        inside_turn = before.began_turn.index(1) if turns else len(before.steps)
         growth += sum(before.steps[:inside_turn])
         usual = sum(before.steps[inside_turn:]) / turns if turns else usual
     return growth >= max(_SHARE_OF_USUAL * usual, _MIN_RISE_TOKENS)

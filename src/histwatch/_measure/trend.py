@@ -4,6 +4,7 @@ Where the totals plainly say otherwise, they win: see `totals.py`.
 `advance` takes a Move for each main call. In every sequence of steps here, the newest is first.
 """
 
+from array import array
 from collections.abc import Sequence
 from operator import mul
 
@@ -107,8 +108,7 @@ def advance(before: Trend, move: Move) -> Trend:
         trend = Trend("flat", per_call=0.0, start=move.size.counted, cut=move.cut, sliding=True)
         trend.window_length = _window_length(move.cut)
 
-    trend.curve = before.curve[1 - CURVE_KEPT :]
-    trend.curve.append(total)
+    trend.curve = before.curve[1 - CURVE_KEPT :] + array("q", [total])  # `append` would reserve more room
     trend.turn_starts = (before.turn_starts << 1 | move.began_turn) % (1 << CURVE_KEPT)
     trend.pending = move.pending
     if before.curve:
@@ -142,7 +142,7 @@ def _follow_totals(before: Trend, trend: Trend, move: Move) -> None:
     is_in_doubt = trend.left_out or trend.calls_since_gap < CURVE_KEPT or min(trend.steps or (0,)) < 0
     if is_in_doubt and (steps := totals.overruling_steps(trend)):
         trend.steps = tuple(steps)
-        trend.began_turn = tuple([bool(trend.turn_starts >> age & 1) for age in range(len(steps))])
+        trend.began_turn = bytes([trend.turn_starts >> age & 1 for age in range(len(steps))])
         trend.total_growth = sum(steps)
         trend.largest_step = max(steps)
         _set_slope(trend, move)
@@ -222,7 +222,7 @@ def _set_slope(trend: Trend, move: Move) -> None:
 
 def _add_step(trend: Trend, step: Increment, system_growth: int) -> None:
     trend.steps = (step.tokens, *trend.steps)[:STEPS_KEPT]
-    trend.began_turn = (step.began_turn, *trend.began_turn)[:STEPS_KEPT]
+    trend.began_turn = bytes([step.began_turn]) + trend.began_turn[: STEPS_KEPT - 1]
     trend.total_growth += step.tokens
     if step.tokens > trend.largest_step:
         trend.largest_step = step.tokens

@@ -98,7 +98,7 @@ class Trend(Value):
 
     # Since the last compaction. The newest step is first.
     steps: tuple[int, ...] = ()
-    began_turn: tuple[bool, ...] = ()  # for each step
+    began_turn: bytes = b""  # 1 or 0 for each step
     pending: int = 0  # what a retry or an edit has added since the newest step; it belongs to the next one
     total_growth: int = 0
     largest_step: int = 0
