@@ -76,6 +76,13 @@ def test_a_release_that_lost_its_trimming_is_named_without_being_asked(report_on
     assert (regression["baseline"], regression["part"]) == ("9", "history")
 
 
+def test_what_can_be_saved_is_at_least_what_the_costly_release_added(report_on):
+    chats = [on_day(0, play("a", 50, compacted), release="9"), on_day(1, play("b", 50), release="10")]
+    result = report_on(chats, "--by", "release")
+    costly, cheap = (row["cost_usd"] for row in result["groups"])
+    assert result["service"]["saving_usd"] == pytest.approx(costly - cheap, rel=0.01)
+
+
 def test_a_release_that_only_has_longer_conversations_is_not_named(report_on):
     chats = [on_day(0, play("a", 10), release="1"), on_day(1, play("b", 60), release="2")]
     assert report_on(chats)["regressions"] == []

@@ -93,6 +93,8 @@ class Regression:
     part: str | None  # the one that grew most; None if the prompts are no larger
     part_before: int  # tokens a turn
     part_after: int
+    extra_cost: float | None  # of the turns that were compared, above what the others paid for such turns
+    extra_tokens: int
     has_ended: bool = False  # a later release is cheaper again
 
     @property
@@ -242,6 +244,8 @@ def _compared(
         return None
     grew = max(range(len(PART_NAMES)), key=lambda index: parts_after[index] - parts_before[index])
     is_larger = sum(parts_after) >= _LARGER_PROMPT * sum(parts_before)
+    extra_cost = sum(own.cost - own.count * other.cost / other.count for own, other in pairs)
+    extra_tokens = sum(sum(own.parts) - own.count * sum(other.parts) / other.count for own, other in pairs)
     return Regression(
         key=key,
         value=row.value,
@@ -251,6 +255,8 @@ def _compared(
         part=PART_NAMES[grew] if is_larger else None,
         part_before=round(parts_before[grew]),
         part_after=round(parts_after[grew]),
+        extra_cost=extra_cost if is_money else None,
+        extra_tokens=max(round(extra_tokens), 0),
     )
 
 

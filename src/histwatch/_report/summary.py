@@ -53,8 +53,12 @@ class Summary:
 
     @cached_property
     def verdict(self) -> Verdict:
-        going_on = (each for each in self.regressions if each.key == RELEASE and not each.has_ended)
-        return verdict_on(self.conversations, self.totals, next(going_on, None))
+        return verdict_on(self.conversations, self.totals, self._costly_release)
+
+    @property
+    def _costly_release(self) -> Regression | None:
+        """The worst of those that no later release has made cheaper again."""
+        return next((each for each in self.regressions if each.key == RELEASE and not each.has_ended), None)
 
     @property
     def other_regressions(self) -> list[Regression]:
@@ -82,6 +86,9 @@ class Summary:
             cost = None if recorded.cost is None or advised.cost is None else recorded.cost - advised.cost
             change = f"by shortening history at {self.what_if.watermark:,} tokens"
             savings.append(Saving(recorded.total_tokens - advised.total_tokens, cost, change))
+        if release := self._costly_release:
+            change = f"by undoing what made release {shortened(release.value, 60)} cost more"
+            savings.append(Saving(release.extra_tokens, release.extra_cost, change))
         return max(savings, key=lambda each: (each.cost or 0, each.tokens), default=None)
 
     def in_a_month(self, dollars: float | None) -> float | None:
