@@ -211,3 +211,33 @@ def test_a_picture_with_no_words_after_a_result_is_the_tools(part, turns):
         call = tool_call()
         chat.call({"role": "user", "content": [part]}, call)
     assert chat.turns == turns
+
+
+DEFINITION = {
+    "name": "look_up",
+    "description": "Find a plant.",
+    "parameters": {"type": "object", "properties": {"query": {"type": "string"}}},
+}
+
+
+@pytest.mark.parametrize("written", [json.dumps, repr])
+@pytest.mark.parametrize("opening", ["", "Task: ", "Hello\n", "[Ana] "])
+def test_a_list_of_tools_before_the_first_question_is_no_tool_call(written, opening):
+    worker = Worker()
+    for _ in range(3):
+        chat = Chat(worker, head=lambda turn: [SYSTEM, assistant(written([DEFINITION]))], tools=TOOLS)
+        for _ in range(3):
+            chat.say(opening + words(10))
+        assert chat.turns == [1, 2, 3]
+
+
+def test_a_person_can_answer_a_definition_that_the_model_wrote():
+    chat = Chat(Worker())
+    chat.say(answer=assistant(json.dumps(DEFINITION)))
+    assert chat.say().turn == 2
+
+
+def test_a_call_with_an_argument_named_properties_is_still_a_call():
+    chat = Chat(Worker())
+    chat.say(answer=assistant(json.dumps({"name": "add_pot", "parameters": {"properties": {"size": 3}}})))
+    assert chat.call(user(), assistant()).turn == 1

@@ -26,6 +26,9 @@ _LABEL = re.compile(rf"[^\n?？。，,]{{2,{_LABEL_CHARS}}}?(?:[:：]|\n)|[^\w\s
 
 _JSON_NAME = re.compile(r"""["'](?:name|tool|tool_name|function|action)["']\s*:""")
 _JSON_ARGUMENTS = re.compile(r"""["'](?:arguments|args|parameters|params|(?:action_|tool_)?input)["']\s*:""")
+_SCHEMA = re.compile(
+    r"""["'](?:parameters|input_schema|inputSchema)["']\s*:\s*\{[^{}]{0,400}?["']properties["']"""
+)
 _CLOSING_TAG = re.compile(r"</(?:tool_call|tool_use|function_calls?|function|invoke|use_mcp_tool)>\Z")
 _REACT = re.compile(r"^Action ?:.*\n+Action Input ?:", re.MULTILINE)
 _ONLY_A_CALL = re.compile(r"(?:```tool_code\s|\[TOOL_CALLS\]|\[\w+\(\w+=)")  # Gemma, Mistral and Llama
@@ -52,7 +55,12 @@ def is_tool_call(reply: str) -> bool:
         return False
     if _CLOSING_TAG.search(text):
         return True
-    return bool(_JSON_NAME.search(text) and _JSON_ARGUMENTS.search(text))
+    return bool(_JSON_NAME.search(text) and _JSON_ARGUMENTS.search(text)) and not _defines_a_tool(text)
+
+
+def _defines_a_tool(text: str) -> bool:
+    """A definition has a name and parameters, as a call does, but no program answers it."""
+    return "properties" in text and "description" in text and _SCHEMA.search(text) is not None
 
 
 def result_length(text: str, reply: str) -> int:
@@ -67,7 +75,7 @@ def result_length(text: str, reply: str) -> int:
 def form_of(reply: str) -> int:
     """A hash of the keys, tag, language or function with which a reply ends. 0 if it ends in prose."""
     end = reply[-_CALL_CHARS:].rstrip()
-    if not end.endswith(("}", "]", ">", ")", _FENCE)):
+    if not end.endswith(("}", "]", ">", ")", _FENCE)) or _defines_a_tool(end):
         return 0
     if ends_with_code(reply):
         return text_hash(_FENCE + _language(reply))
