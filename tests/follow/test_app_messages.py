@@ -241,3 +241,33 @@ def test_a_call_with_an_argument_named_properties_is_still_a_call():
     chat = Chat(Worker())
     chat.say(answer=assistant(json.dumps({"name": "add_pot", "parameters": {"properties": {"size": 3}}})))
     assert chat.call(user(), assistant()).turn == 1
+
+
+def summarise(chat, *pending, after="", sentences=4):
+    """The app puts one user message in the place of the history and of the pending messages."""
+    transcript = "\n".join(f"{m['role']}: {m['content']}" for m in [*chat.history, *pending])
+    summary = "\n".join(f"- {words(10)}." for _ in range(sentences))
+    request = [system("Summarise this conversation."), user(transcript)]
+    assert chat.worker.send(request, assistant(summary), id=chat.options.get("id")).kind == "side"
+    chat.history = []
+    return chat.call(user(f"Notes\n{summary}{after}"), assistant())
+
+
+@pytest.mark.parametrize("id", [None, "a"])
+@pytest.mark.parametrize("after", ["", "\n\nWhich of these roses will grow in the shade?"])
+def test_a_summary_in_the_only_message_starts_no_new_chat(id, after):
+    chat = Chat(Worker(), id=id).talk(3)
+    record = summarise(chat, user(), after=after)
+    chat.talk(2)
+    assert chat.turns == [1, 2, 3, 4, 5, 6]
+    assert len(chat.ids) == 1
+    assert record.compaction is not None
+    assert record.parts.history >= 40
+    assert record.parts.current <= 20
+
+
+def test_a_rewritten_question_can_start_a_new_chat():
+    chat = Chat(Worker(), id="a").talk(3)
+    question = words(12)
+    chat.worker.send([system("Make it clear."), user()], assistant(question), id="a", side=True)
+    assert chat.worker.send([SYSTEM, user(question)], assistant(), id="a").turn == 1

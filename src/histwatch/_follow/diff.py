@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from histwatch._follow.alignment import Alignment, align
 from histwatch._follow.resent_reply import reply_and_input
 from histwatch._follow.retries import is_retry, may_be_asked_again
-from histwatch._follow.summaries import mark_summaries
+from histwatch._follow.summaries import mark_summaries, mark_summary_in_input
 from histwatch._model import Reply
 from histwatch._prompt.message import CONTEXT, DIALOGUE, REPLY, RESULT, USER
 from histwatch._prompt.prompt import Prompt
@@ -74,6 +74,8 @@ def diff_from(
     if side_replies:
         sent_before = {message.fingerprint for message in old}
         mark_summaries(new, prompt, sent_before, side_replies, is_mid_turn=last.reply.calls_tools)
+        if _is_left_alone(old, new):
+            mark_summary_in_input(new[-1], prompt, side_replies)
     if notes := _notes_before_the_same_question(old, new):
         _mark_as_documents(notes)
         reply = NO_REPLY  # it was thrown away, though an earlier reply may have the same words
@@ -150,6 +152,13 @@ def _snapshot_all(prompt: Prompt, reusable: Messages) -> list[MessageSnapshot]:
         known.get(prompt.fingerprint(position)) or snapshot_message(prompt, position)
         for position in range(len(prompt.items))
     ]
+
+
+def _is_left_alone(old: Messages, new: Messages) -> bool:
+    """The app has sent replies until now, and this prompt has none before its new input."""
+    if count_runs(REPLY, new) or not count_runs(REPLY, old) or not new:
+        return False
+    return new[-1].kind == USER and all(message.fingerprint != new[-1].fingerprint for message in old)
 
 
 def _notes_before_the_same_question(old: Messages, new: Messages) -> Messages:

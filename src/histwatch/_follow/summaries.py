@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Collection, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 
 from msgspec.structs import replace
 
-from histwatch._prompt.message import CONTEXT, REPLY, SYSTEM, USER, Counts
+from histwatch._prompt.message import CONTEXT, REPLY, SYSTEM, USER, Counts, text_outside
 from histwatch._prompt.phrases import is_held, phrases_in, phrases_in_system_prompt
 from histwatch._prompt.pieces import Piece, joined
 from histwatch._prompt.prompt import Prompt
@@ -14,6 +14,7 @@ from histwatch._state.conversation import SideReply
 from histwatch._state.snapshot import MessageSnapshot
 
 OPENING_MESSAGES = 10  # a summary stands among the first messages
+_MIN_PHRASES = 3  # a question that a side call rewrote has fewer
 _LIST_ITEM = re.compile(r"[-*•] |\d+[.)、]")
 
 
@@ -37,6 +38,20 @@ def mark_summaries(
         if any(is_held(side.reply.phrases, phrases) and side.question != previous for side in written):
             message.kind = CONTEXT
             message.counts = _as_summary(message.counts)
+
+
+def mark_summary_in_input(message: MessageSnapshot, prompt: Prompt, written: Sequence[SideReply]) -> None:
+    """For the last message, when no reply is left. It stays an input, since it may hold the question too."""
+    parsed = prompt.at(len(prompt.items) - 1)
+    lines = text_outside(parsed.message.text, parsed.sections).splitlines()
+    phrases = [phrases_in(line) for line in lines]
+    held = set(chain(*phrases))
+    replies = [side.reply.phrases for side in written if len(side.reply.phrases) >= _MIN_PHRASES]
+    known = {phrase for reply in replies if is_held(reply, held) for phrase in reply}
+    if places := [place for place, line in enumerate(phrases) if not known.isdisjoint(line)]:
+        counts = message.counts
+        tokens = min(prompt.counter.text("\n".join(lines[places[0] : places[-1] + 1])), counts.said)
+        message.counts = replace(counts, summary=counts.summary + tokens, inferred=1)
 
 
 def _as_summary(counts: Counts) -> Counts:
