@@ -271,3 +271,30 @@ def test_a_rewritten_question_can_start_a_new_chat():
     question = words(12)
     chat.worker.send([system("Make it clear."), user()], assistant(question), id="a", side=True)
     assert chat.worker.send([SYSTEM, user(question)], assistant(), id="a").turn == 1
+
+
+def test_a_summary_after_a_tool_call_opens_a_turn_where_turns_end_with_tools():
+    chat = Chat(Worker(), id="a", tools=TOOLS)
+    for _ in range(3):
+        call = tool_call()
+        chat.say(answer=call)
+        chat.history.append(tool_result(call))
+    assert summarise(chat, user()).turn == 4
+
+
+def test_a_summary_inside_a_tool_loop_opens_no_turn():
+    chat = Chat(Worker(), id="a", tools=TOOLS)
+    chat.use_tool()
+    call = tool_call()
+    chat.say(answer=call)
+    assert summarise(chat, tool_result(call)).turn == 2
+
+
+@pytest.mark.parametrize("has_question", [False, True])
+def test_the_turn_is_left_out_after_a_summary_where_the_model_answers_twice(has_question):
+    chat = Chat(Worker(), id="a")
+    for _ in range(3):
+        chat.say()
+        chat.call(chat.history.pop(), assistant())
+    assert chat.turns == [1, 1, 2, 2, 3, 3]
+    assert summarise(chat, *[user()] * has_question).turn is None

@@ -3,6 +3,7 @@
 from itertools import pairwise, takewhile
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from histwatch._follow.compare import ComparedCall
 from histwatch._follow.duplicates import duplicated_turns
@@ -224,6 +225,8 @@ def _next_call(call: ComparedCall, before: LastCall, profiles: Profiles) -> Posi
         return position
     if _missed_unknown_turns(call, before):
         return Position(None, None, new_turns, follows_a_gap=True)
+    if _summary_hides_the_turn(call, before):
+        return replace(position, turn=None)
     visible = count_runs(USER, diff.whole) - diff.ends_with_note
     if position.turn is None or visible < position.turn:
         return position
@@ -261,7 +264,8 @@ def _turns_after_a_summary(call: ComparedCall, before: LastCall, new_turns: int)
     has_summary = diff.new_summary or call.summary_in_system_prompt
     is_mid_turn = before.reply.calls_tools
     if not dialogue_of(diff.whole or ()):
-        return int(has_summary and bool(before.reply.keys) and not is_mid_turn)
+        has_ended = not is_mid_turn or _ends_turns_with_tools(before)
+        return int(has_summary and bool(before.reply.keys) and has_ended)
     if new_turns != 1 or diff.turns_undone:
         return new_turns
     earlier = dialogue_of(before.snapshot.messages())
@@ -277,6 +281,25 @@ def _turns_after_a_summary(call: ComparedCall, before: LastCall, new_turns: int)
     takes_the_place = diff.holds_reply and not count_runs(RESULT, diff.added)
     is_told_to_go_on = has_summary and uses_tools and not (missed_calls or takes_the_place)
     return int(not (is_asked_again or is_told_to_go_on))
+
+
+def _ends_turns_with_tools(before: LastCall) -> bool:
+    """A person has spoken after each tool's result, and the model never has."""
+    kinds = [message.kind for message in dialogue_of(before.snapshot.messages())]
+    pairs = set(pairwise([*kinds, REPLY]))
+    return (RESULT, USER) in pairs and (RESULT, REPLY) not in pairs
+
+
+def _summary_hides_the_turn(call: ComparedCall, before: LastCall) -> bool:
+    """Only a summary is left, in an app that often calls the model again with no new input."""
+    if not (call.diff.new_summary or call.summary_in_system_prompt) or before.reply.calls_tools:
+        return False
+    if any(not message.counts.summary for message in dialogue_of(call.diff.whole or ())):
+        return False
+    earlier = dialogue_of(before.snapshot.messages())
+    is_prose = [message.kind == REPLY and not message.counts.tool_blocks for message in earlier]
+    in_a_row = sum(first and second for first, second in pairwise([*is_prose, True]))
+    return in_a_row > 0 and 2 * in_a_row >= count_runs(USER, earlier)
 
 
 def _has_another_reply(call: ComparedCall) -> bool:
