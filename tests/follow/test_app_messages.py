@@ -298,3 +298,18 @@ def test_the_turn_is_left_out_after_a_summary_where_the_model_answers_twice(has_
         chat.call(chat.history.pop(), assistant())
     assert chat.turns == [1, 1, 2, 2, 3, 3]
     assert summarise(chat, *[user()] * has_question).turn is None
+
+
+@pytest.mark.parametrize("id", [None, "a"])
+def test_a_chat_goes_on_after_another_call_has_put_a_result_into_words(id):
+    chat = Chat(Worker(), id=id, tools=TOOLS).talk(2)
+    call = tool_call()
+    chat.say(answer=call)
+    result, answer = tool_result(call), assistant(60)
+    record = chat.worker.send([SYSTEM, user(f"Say this plainly.\n{result['content']}")], answer, id=id)
+    chat.history += [result, answer]
+    chat.talk(2)
+    assert chat.turns == [1, 2, 3, 4, 5]
+    assert len(chat.ids) == 1
+    if id:
+        assert (record.kind, record.turn) == ("side", 3)

@@ -137,9 +137,14 @@ def _by_dialogue(store: Conversations, profiles: Profiles, prompt: Prompt) -> Co
                     is_tie = False
                 elif strength and strength == best_strength:
                     is_tie = not strength.follows_exactly  # of chats that are equal so far, any will do
-        if best and recent[age].kind == REPLY:
+        if best and best_strength and recent[age].kind == REPLY and not _may_be_a_step(best, best_strength):
             break
     return None if is_tie else best
+
+
+def _may_be_a_step(found: Conversation, strength: Strength) -> bool:
+    """A call with no history wrote the reply, as when it words a tool's result. The chat may be older."""
+    return not (strength.follows_exactly or found.last is None or found.last.has_history)
 
 
 def _strength(

@@ -137,8 +137,9 @@ def _has_the_instructions_later(prompt: Prompt, last: LastCall) -> bool:
 
 def _with_the_chats_instructions(call: "ComparedCall", last: LastCall) -> bool:
     prompt = call.prompt
-    is_bare = not (prompt.system or prompt.request.tools or call.diff.related or _has_new_summary(call))
-    if is_bare and last.has_history and not prompt.has_reply():
+    waits_for_a_tool = last.had_tools and last.reply.calls_tools  # then no new chat is due
+    is_bare = not (prompt.request.tools or call.diff.related or _has_new_summary(call))
+    if is_bare and (waits_for_a_tool or not prompt.system) and last.has_history and not prompt.has_reply():
         return True  # It stands alone, in a conversation whose calls do send history.
     if _is_given_a_transcript(call, last):
         return True
