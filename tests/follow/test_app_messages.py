@@ -291,13 +291,14 @@ def test_a_summary_inside_a_tool_loop_opens_no_turn():
 
 
 @pytest.mark.parametrize("has_question", [False, True])
-def test_the_turn_is_left_out_after_a_summary_where_the_model_answers_twice(has_question):
+def test_the_turn_is_left_out_after_a_summary_where_the_model_answers_twice(has_question, caplog):
     chat = Chat(Worker(), id="a")
     for _ in range(3):
         chat.say()
         chat.call(chat.history.pop(), assistant())
     assert chat.turns == [1, 1, 2, 2, 3, 3]
     assert summarise(chat, *[user()] * has_question).turn is None
+    assert "did not see" not in caplog.text  # a store would not help
 
 
 @pytest.mark.parametrize("id", [None, "a"])

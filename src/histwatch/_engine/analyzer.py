@@ -128,7 +128,8 @@ class Analyzer:
         if call.first_token_ns is not None:
             record.first_token_ms = call.first_token_ns / 1e6
         if record.kind == "main" and (record.turn_basis != "followed" or model.limit is None):
-            self._say_what_is_unknown(record, request, model)
+            follows_a_gap = bool(after and after.live and after.live.follows_a_gap)
+            self._say_what_is_unknown(record, request, model, follows_a_gap)
         return record
 
     def _conversation_of(self, seen: Observation) -> Conversation:
@@ -143,8 +144,10 @@ class Analyzer:
         # The id is not from `random`, because an app that seeds it would give every worker the same ids.
         return found or Conversation(os.urandom(8).hex(), "inferred")
 
-    def _say_what_is_unknown(self, record: CallRecord, request: Request, model: Model) -> None:
-        lacks_turns = record.turn is None or self.store.profiles.misses_calls
+    def _say_what_is_unknown(
+        self, record: CallRecord, request: Request, model: Model, follows_a_gap: bool
+    ) -> None:
+        lacks_turns = (record.turn is None and follows_a_gap) or self.store.profiles.misses_calls
         if lacks_turns and not (self._reads_a_log or is_address(self._settings.store)):
             say_once(
                 "missed calls",
