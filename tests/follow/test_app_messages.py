@@ -142,6 +142,70 @@ def test_a_person_may_say_yes_after_every_tool_result():
     assert chat.turns == [1, 2, 3, 4]
 
 
+def answer_after_a_result(chat, text):
+    call = tool_call()
+    chat.say(answer=call)
+    chat.history.append(tool_result(call))
+    chat.call(user(text), assistant())
+
+
+def test_a_block_after_a_result_is_no_turn_once_its_label_has_come_twice():
+    chat = Chat(Worker(), tools=TOOLS)
+    for _ in range(3):
+        answer_after_a_result(chat, f"Aus der Kartei:\n{words(20)}")
+    assert chat.turns == [1, 2, 3, 2, 3, 3]
+
+
+def test_people_may_paste_under_one_label_where_turns_end_with_a_result():
+    chat = Chat(Worker(), tools=TOOLS)
+    answer_after_a_result(chat, words(10))
+    for _ in range(3):
+        answer_after_a_result(chat, f"Hier der Fehler:\n{words(20)}")
+    assert chat.turns == list(range(1, 9))
+
+
+def edit_files(worker, turns):
+    """After every other reply the app notes a save, and moves its open file behind the history."""
+    outline = [user(f"Gliederung:\n{words(20)}"), assistant("Ich habe die Gliederung gelesen.")]
+    done, recent, seen = [], [], []
+    for turn in range(turns):
+        if not recent:
+            file = [user(f"Offene Datei:\n{words(30)}"), assistant("Ich ändere nur diese Datei.")]
+        question, answer = user(), assistant()
+        seen.append(worker.send([SYSTEM, *outline, *done, *file, *recent, question], answer).turn)
+        recent += [question, answer]
+        if turn % 2:
+            done += [*recent, user(f"Gespeichert: {words(5)}"), assistant("Gut.")]
+            recent = []
+    return seen
+
+
+def test_a_note_that_the_app_answers_itself_is_no_turn():
+    worker = Worker()
+    edit_files(worker, turns=1)
+    assert edit_files(worker, turns=8) == list(range(1, 9))
+
+
+def test_a_template_that_goes_on_after_the_users_words_makes_a_side_call():
+    worker = Worker()
+    chat, kinds, rules = Chat(worker), [], words(60)
+    for _ in range(4):
+        question = words(10)
+        request = user(f"{rules}\n\nFrage: {question}\nNenne die wichtigsten Wörter.\nWörter:")
+        kinds.append(worker.send([request], assistant(3)).kind)
+        chat.say(question)
+    assert kinds[2:] == ["side", "side"]
+    assert chat.turns == [1, 2, 3, 4]
+
+
+def test_two_chats_may_put_the_same_words_before_every_question():
+    worker = Worker()
+    for head in (SYSTEM, system("Refunds are your job.")):
+        chat = Chat(worker, head=lambda _, head=head: [head])
+        kinds = [chat.say(f"Ein Kunde schreibt uns das Folgende: {words(10)}").kind for _ in range(3)]
+        assert kinds == ["main"] * 3
+
+
 def test_a_summary_that_takes_the_question_with_it_still_opens_the_turn():
     chat = Chat(Worker(), id="a").talk(3)
     summary = f"{words(30)}."

@@ -3,7 +3,7 @@
 from histwatch._hashing import text_hash
 from histwatch._prompt.message import ParsedMessage
 from histwatch._prompt.observation import Observation
-from histwatch._prompt.phrases import first_phrase
+from histwatch._prompt.phrases import first_phrase, phrases_in
 from histwatch._prompt.prompt import Prompt
 from histwatch._state.conversation import Conversation
 from histwatch._state.profile import INPUTS_TO_DECIDE, TIMES_IGNORED, Asked, Profile, Profiles
@@ -11,6 +11,8 @@ from histwatch._values import keep
 
 _MAX_REMEMBERED = 1_024
 _OPENING_CHARS = 48  # an app may add to its request from one time to the next
+_CLOSING_CHARS = 600
+_CLOSING_PHRASES = 4
 _ANY_CALLER = ""  # one count serves all callers
 _EVERYWHERE = ""  # no conversation has this id
 
@@ -20,12 +22,12 @@ def note_input(profiles: Profiles, caller: Profile, seen: Observation) -> None:
 
     Words are noted only for a while after an undecided caller's call, because each is a write to the store.
     """
-    if seen.question and not caller.answers and caller.inputs < INPUTS_TO_DECIDE:
+    prompt = seen.prompt
+    if not caller.answers and caller.inputs < INPUTS_TO_DECIDE and (seen.question or _closing_words(prompt)):
         caller.inputs += 1
         profiles.inputs_to_note[_ANY_CALLER] = INPUTS_TO_DECIDE
     if not profiles.inputs_to_note or len(profiles.by_name) < 2:
         return
-    prompt = seen.prompt
     newest = prompt.newest_input()
     if newest is None:
         return
@@ -35,9 +37,19 @@ def note_input(profiles: Profiles, caller: Profile, seen: Observation) -> None:
     phrases = {seen.question}
     if is_in_chat:  # the chat may add its own text after the user's words
         phrases.add(first_phrase(newest.message.text))
+    else:
+        phrases.update(_closing_words(prompt))
     for phrase in phrases:
         if phrase:
             _note_phrase(profiles, Asked(caller.name, is_in_chat), phrase)
+
+
+def _closing_words(prompt: Prompt) -> list[int]:
+    """The last phrases of a lone message. The app's own text may follow the user's words."""
+    if len(prompt.items) != 1:
+        return []
+    phrases = phrases_in(prompt.message(0).text[-_CLOSING_CHARS:])
+    return phrases[1:][-_CLOSING_PHRASES:]  # two chats may put the same words before every question
 
 
 def _note_phrase(profiles: Profiles, asked: Asked, phrase: int) -> None:

@@ -157,7 +157,10 @@ def without_passing_reply(last: LastCall, diff: Diff) -> LastCall | None:
     is_replaced = answers_nothing and any(a.kind == b.kind == REPLY for a, b in pairwise(added))
     if not (has_moved or is_replaced):
         return None
+    was_not_counted = last.turn is not None and last.turn < count_runs(USER, messages)
     passing.kind = CONTEXT
+    if was_not_counted:
+        return replace(last, snapshot=last.snapshot.with_messages(messages))
     return _read_again(last, messages)
 
 

@@ -17,6 +17,7 @@ from histwatch._state.snapshot import Messages, count_runs, dialogue_of
 _MEMORY_FRAMING_TOKENS = 8  # what a message of memory adds to the system prompt's own tokens
 _RECENT_MESSAGES = 8
 _STOCK_TOKENS = 24  # in a message as short as "thanks" or the answer to it
+_ACKNOWLEDGEMENT_TOKENS = 12  # in a message such as "Ok, noted."
 _GAP_WEIGHT = 1 / 16  # of one call, in the share of calls that follow a gap
 
 
@@ -232,9 +233,7 @@ def _next_call(call: ComparedCall, before: LastCall, profiles: Profiles) -> Posi
         return position
     if visible > position.turn:
         position.duplicated_turns = duplicated_turns(call.snapshot)
-        if position.duplicated_turns or (
-            before.turn_basis == "followed" and diff.related and not diff.restored
-        ):
+        if position.duplicated_turns or (diff.related and not diff.restored):
             return position
         position.basis = "visible"
         position.turn = visible
@@ -246,12 +245,18 @@ def _missed_no_call(call: ComparedCall, before: LastCall, profiles: Profiles) ->
     """Each added reply is the one to the last call, or a copy of one that an earlier prompt had."""
     if not call.diff.holds_reply:
         return False
-    known = {message.key for message in before.snapshot.messages()}
+    earlier = before.snapshot.messages()
+    known = {message.key for message in earlier}
     added = dialogue_of(added_messages(call))
     replies = [message for message in added if message.kind == REPLY]
     known.update(before.reply.keys, [replies[0].key])
-    if any(reply.key not in known for reply in replies):
-        return False
+    unknown = [reply for reply in replies if reply.key not in known]
+    if unknown:
+        # An app that answers its own block, and moves that pair, may add a note with an "Ok." too.
+        is_brief = all(reply.counts.tokens <= _ACKNOWLEDGEMENT_TOKENS for reply in unknown)
+        blocks = {message.key for message in earlier if message.kind == CONTEXT}
+        has_moved = replies[-1].key in blocks or replies[-1].key in profiles.examples
+        return is_brief and has_moved and not profiles.misses_calls
     # A user may also have said "thanks" once more, to another worker.
     pairs = [pair for pair in pairwise(added[1:]) if pair[1].kind == REPLY]
     is_stock = all(message.counts.tokens <= _STOCK_TOKENS for pair in pairs for message in pair)

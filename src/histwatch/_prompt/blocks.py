@@ -17,7 +17,7 @@ from histwatch._prompt.claims import MAX_CANDIDATES, Section, resolve
 from histwatch._prompt.message import SYSTEM, USER, ParsedMessage
 from histwatch._prompt.pieces import without_numbers
 from histwatch._prompt.prompt import Prompt
-from histwatch._prompt.wording import ASKS
+from histwatch._prompt.wording import ASKS, QUESTION_MARKS
 
 NO_LEAD_IN = 0  # stands for the lead-in of a block that has none
 
@@ -27,7 +27,6 @@ _MAX_QUESTION_CHARS = 400
 _LINE = re.compile(r"</?\w[^<>\n]{0,200}>|\S[^\n<]*(?:<(?!/)[^\n<]*)*")  # a tag at either end stands alone
 _LABEL = re.compile(r"[^\W\d][^:：.。]{1,80}[:：]")
 _DECORATION = "<>[]【】#*:： "
-_QUESTION_MARKS = ("?", "？", "؟")
 
 
 class Line(Struct, gc=False):
@@ -120,7 +119,7 @@ def blocks_in(text: str, lines: list[Line], lead_ins: Container[int], has_questi
 
 
 def is_a_question(text: str) -> bool:
-    return text.rstrip().endswith(_QUESTION_MARKS)
+    return text.rstrip().endswith(QUESTION_MARKS)
 
 
 def _split(text: str, lines: list[Line], lead_ins: Container[int]) -> Iterator[Block]:

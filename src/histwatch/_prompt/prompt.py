@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from itertools import chain
+from itertools import chain, pairwise
 
 from xxhash import xxh3_64
 
@@ -27,6 +27,7 @@ from histwatch._prompt.message import (
 from histwatch._prompt.pieces import without_numbers
 from histwatch._prompt.sections import Splitter
 from histwatch._prompt.tool_names import ToolNames
+from histwatch._prompt.wording import QUESTION_MARKS
 from histwatch._tokens.counter import Counter
 
 MAX_EXAMPLE_MESSAGES = 16
@@ -202,7 +203,7 @@ class Prompt:
 
     def _may_be_a_result(self, position: int) -> bool:
         before = self._before_user_messages(position)
-        return before.role == "assistant" and text_tools.form_of(before.text) != 0
+        return before.role == "tool" or (before.role == "assistant" and text_tools.form_of(before.text) != 0)
 
     def _before_user_messages(self, position: int) -> Message:
         earlier = position - 1
@@ -223,11 +224,24 @@ class Prompt:
         wrapper = text_tools.wrapper_of(text) if previous.result_chars else 0
         if wrapper and wrapper == text_tools.wrapper_of(previous.message.text):
             return as_result(parsed.message, previous.key)
-        if len(text) <= _MAX_NOTE_CHARS and _SENTENCE.search(text):
+        if label := self._label_of_note(text.strip(), position):
+            parsed.shape = label  # the lines under it may be new each time, as recalled memories are
+        elif len(text) <= _MAX_NOTE_CHARS and _SENTENCE.search(text):
             parsed.shape = text_hash(without_numbers(text))
-            if parsed.shape in self.app_texts:
-                parsed.kind = RESULT
+        if parsed.shape in self.app_texts:
+            parsed.kind = RESULT
         return parsed
+
+    def _label_of_note(self, text: str, position: int) -> int:
+        """The label above a block that follows a result. 0 if people may write such a message here."""
+        if "\n" not in text or text.endswith(QUESTION_MARKS):
+            return 0
+        recent = map(self.message, range(max(position - _MAX_CALL_DISTANCE, 0), position))
+        for first, second in pairwise(recent):
+            if (first.role, second.role) == ("tool", "user") and not text_tools.wrapper_of(second.text):
+                return 0  # this app's turns can end with a result
+        label = text_tools.wrapper_of(text)
+        return 0 if label == self._wrapper_of_people(position) else label
 
     def read_shapes_again(self) -> None:
         """A shape has just proved to be the app's."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from histwatch._prompt.claims import Kind
 
+QUESTION_MARKS = ("?", "？", "؟")
 BULLET = r"(?:[-*•+] |\d{1,3}[.)、] ?)"
 
 # The label that an app puts before the user's own words.
