@@ -152,14 +152,55 @@ def test_each_lead_in_beside_the_question_has_its_own_part(head):
     "message",
     [
         lambda _: f"Übersetze das:\n{words(60)}",
-        lambda _: f"{words(60)}\n\n{words(60)}\n\n{words(10)}?",
         lambda _: f"<frage>\n{words(40)}\n</frage>\nKurz und freundlich.\nKeine Listen.",
     ],
-    ids=["the user's text under a label", "several paragraphs", "a template around the question"],
+    ids=["the user's text under a label", "a template around the question"],
 )
 def test_the_users_own_text_is_no_document(message):
     parts = ask_in_turn(message, turns=8).parts
     assert (parts.retrieval, parts.state, parts.memory) == (0, 0, 0)
+
+
+def test_paragraphs_that_stay_in_the_history_are_the_users_own():
+    worker = Worker()
+    both = [Chat(worker), Chat(worker)]
+    for chat in both * 8:
+        parts = chat.say(f"{words(60)}\n\n{words(60)}\n\n{words(10)}?").parts
+        assert (parts.retrieval, parts.state, parts.memory) == (0, 0, 0)
+
+
+def test_paragraphs_before_a_question_that_is_stored_without_them_are_documents():
+    record = ask_in_turn(lambda _: f"{words(60)}\n\n{words(60)}\n\n{words(10)}?", turns=2)
+    assert record.parts.retrieval == pytest.approx(120, abs=5)
+
+
+def test_a_document_that_the_first_searches_all_found_is_still_a_document():
+    popular = f"Rückgabe: {words(40)}"
+    found = iter([popular] * 6 + [words(40), popular] * 2)
+    chats = [Chat(worker := Worker()), Chat(worker)]
+    for chat in chats * 5:
+        block = user(f"Aus dem Ordner:\n{words(40)}\n{next(found)}")
+        question, answer = user(10), assistant()
+        record = worker.send([SYSTEM, *chat.history, question, block], answer)
+        chat.history += [question, answer]
+    assert record.parts.retrieval == pytest.approx(tokens(block["content"]), abs=3)
+
+
+@pytest.mark.parametrize("rules", [2, 40], ids=["short", "longer than a sample"])
+def test_instructions_that_follow_every_question_are_no_memory(rules):
+    reminder = system("\n".join(f"{words(3)}:\n{words(25)}\n{words(4)}: {words(25)}" for _ in range(rules)))
+    chats = [Chat(worker := Worker()), Chat(worker)]
+    for chat in chats * 6:
+        question, answer = user(10), assistant()
+        parts = worker.send([SYSTEM, *chat.history, question, reminder], answer).parts
+        chat.history += [question, answer]
+        assert (parts.retrieval, parts.state, parts.memory) == (0, 0, 0)
+
+
+def test_a_fact_with_a_month_in_it_is_no_date():
+    profiles = ["王芳是兽医，2019年4月入职。", "李明在大连教数学，2023年11月入职。"]
+    _, second = chats(Worker(), [f"{RULES}\n{each}" for each in profiles])
+    assert second.last.parts.memory == tokens(profiles[1])
 
 
 def test_documents_are_found_in_an_app_that_answers_single_questions():

@@ -28,6 +28,7 @@ from histwatch._prompt.blocks import (
 )
 from histwatch._prompt.claims import LeadIn
 from histwatch._prompt.message import REPLY, RESULT, SYSTEM, USER, count, english_length
+from histwatch._prompt.phrases import last_phrase
 from histwatch._prompt.pieces import ends_of, joined, pieces_of
 from histwatch._prompt.repeated_block import is_heading
 from histwatch._prompt.wording import LITERAL
@@ -94,6 +95,7 @@ def _learn_from(
     samples.plain_inputs = max(samples.plain_inputs - 1, 0)
 
     repeated = _repeated(all_lines, samples.inputs)
+    _forget_chance_lines([line for line in all_lines if line.label not in repeated], template, samples)
     likely = repeated | {line.label for line in all_lines if is_heading(line.text)} | set(template.lead_ins)
     earlier = {block.lead_in: block for block in conversation.last_blocks}
     blocks = []
@@ -109,9 +111,10 @@ def _learn_from(
             if block.lead_in != NO_LEAD_IN and _is_a_summary(body, conversation.side.replies):
                 _set(template, block.lead_in, LeadIn("summary", is_settled=True))
                 continue
-            under = [line for line in lines[position] if block.body <= line.start < block.end]
+            # A line that was not sampled cannot be compared with other inputs.
+            under = [line for line in lines[position] if line.shape in shapes and _is_under(line, block)]
             if block.lead_in == NO_LEAD_IN:
-                is_the_apps = _has_shared_document(under, samples)
+                is_the_apps = _has_shared_document(under, samples) or _stores_questions_bare(call)
             elif _is_in_many_chats(block.lead_in, samples):
                 is_the_apps = block.lead_in in repeated
             else:
@@ -125,6 +128,11 @@ def _learn_from(
             elif not prompt.has_reply() and _is_for_single_questions(block, text, samples):
                 _note(template, block.lead_in, LeadIn("retrieval"), repeated)
     conversation.last_blocks = tuple(blocks[:_MAX_BLOCKS])
+
+
+def _is_under(line: Line, block: Block) -> bool:
+    """A block may start on the line of its lead-in."""
+    return block.body < line.start + len(line.text) and line.start < block.end
 
 
 def _is_a_summary(body: str, written: Sequence[SideReply]) -> bool:
@@ -152,6 +160,19 @@ def _repeated(lines: Sequence[Line], inputs: Sequence[Input]) -> set[int]:
     return repeated
 
 
+def _forget_chance_lines(lines: Sequence[Line], template: Template, samples: Samples) -> None:
+    """A document that the first searches all found looks like the template, until a search does not."""
+    documents = {shape for shape, lead_in in template.lead_ins.items() if lead_in.kind == "retrieval"}
+    for line in lines:
+        if template.lead_ins.get(line.label) != LeadIn("wrapper") or is_heading(line.text):
+            continue
+        searches = (each.lines for each in samples.inputs if not documents.isdisjoint(each.lines))
+        if any(line.label not in found for found in searches):
+            template.lead_ins = dict(template.lead_ins)  # the prompt was counted with the old one
+            del template.lead_ins[line.label]
+            template.revision += 1
+
+
 def _leaves_new_words(blocks: Sequence[Block], lines: Sequence[Line], samples: Samples) -> bool:
     """If all the rest is the app's template, then the blocks hold the question."""
     rest = [line for line in lines if not any(block.start <= line.start < block.end for block in blocks)]
@@ -177,6 +198,15 @@ def _has_shared_document(lines: Sequence[Line], samples: Samples) -> bool:
     return any(line.shape not in each.lines for line in shared for each in samples.inputs)
 
 
+def _stores_questions_bare(call: ComparedCall) -> bool:
+    """The last question has come back without the text that stood before it, so no person wrote that."""
+    position = len(call.prompt.items) - len(call.diff.added) - 1
+    if not (call.before and call.diff.rewrote_end and call.diff.holds_reply) or position < 0:
+        return False
+    stored = call.prompt.message(position).text
+    return not may_have_blocks(stored) and last_phrase(stored) == call.before.question != 0
+
+
 def _is_for_single_questions(block: Block, text: str, samples: Samples) -> bool:
     """An app that answers single questions never shows a second turn."""
     chats = {each.conversation for each in samples.inputs if block.lead_in in each.lines}
@@ -198,7 +228,7 @@ def _kind_of(
     if last is None:
         return None
     if now.stays:
-        is_for_all = bool(lines) and all(_is_in_another_chat(line, samples) for line in lines)
+        is_for_all = all(_is_in_another_chat(line, samples) for line in lines)
         is_memory = now.stays >= _MIN_STAYS and not is_for_all and now.lead_in != NO_LEAD_IN
         return LeadIn("memory") if is_memory else None
     if text_hash(body[: last.length]) == last.key:
@@ -206,6 +236,8 @@ def _kind_of(
     is_rewritten = "\n" not in body and not set(now.ends).isdisjoint(last.ends)
     if len(body) <= _MAX_STATE_CHARS and (is_rewritten or LITERAL.match(body)):
         return None if now.lead_in == NO_LEAD_IN else LeadIn("state", is_settled=True)
+    if all(line.shape in each.lines for line in lines for each in samples.inputs):
+        return None  # Every input has these lines. A lead-in that was learnt since has moved the block's end.
     return LeadIn("retrieval", is_settled=True) if english_length(body) >= _MIN_DOCUMENT_CHARS else None
 
 

@@ -25,7 +25,7 @@ _INNER_STOP = r"[.!?।؟](?! )|(?<=^\d)\. |(?<=\d)\. (?=\w{1,12} 20\d\d)"
 _PIECE = re.compile(rf"\S{_WORDS}(?:(?:{_INNER_STOP}){_WORDS})*[^\n]?", re.MULTILINE)
 _NUMBER_OR_ID = re.compile(r"\b[a-zA-Z]*\d[\w-]*", re.ASCII)
 _DIGIT = re.compile(r"\d")
-_DATE = re.compile(r"\d\D{1,20}20\d\d|20\d\d[-/.年] ?\d|\d:\d\d|\d月\d")
+_DATE = re.compile(r"\d\D{1,20}20\d\d|20\d\d[-/.年] ?\d\d?[-/.月] ?\d|\d:\d\d|\d月\d")
 
 
 class Piece(Struct, gc=False):
