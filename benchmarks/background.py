@@ -47,6 +47,8 @@ def play(model, seed, flush):
     rng = random.Random(seed)
     chats = [[{"role": "system", "content": "You answer questions about Python."}] for _ in range(CHATS)]
     texts = [workload.text(rng) for _ in range(2 * CHATS * TURNS)]
+    for text in texts:
+        workload.tokens(text)  # now, because tiktoken lets other threads run while it counts
     caller, process = time.thread_time(), time.process_time()
     for messages in chats * TURNS:
         messages.append({"role": "user", "content": texts.pop()})

@@ -1,5 +1,6 @@
 import pytest
 
+from simulator.scoring import judge
 from support.dialogue import SYSTEM, Worker, assistant, system, user
 
 
@@ -39,3 +40,11 @@ def test_a_user_who_often_asks_for_another_answer_is_no_finding():
 def test_a_draft_that_the_second_call_reads_is_not_thrown_away():
     records = records_of(lambda asked, draft: [system(f"Improve this.\n{draft['content']}"), asked])
     assert not any(record.findings for record in records)
+
+
+@pytest.mark.parametrize(
+    ("seed", "wire", "language"), [(4104004, "messages", "english"), (4104019, "responses", "chinese")]
+)
+def test_replies_that_are_stored_empty_beside_a_moving_block_were_not_thrown_away(seed, wire, language):
+    outcome = judge(seed, fault="replies_stored_empty", wire=wire, language=language)
+    assert (outcome.is_missed, outcome.false_alarms) == (False, {})

@@ -6,6 +6,7 @@ from histwatch._findings._kind import Evidence, FindingKind, Values
 from histwatch._measure.growth import is_sent_again
 from histwatch._measure.main_call import MainCall
 from histwatch._prompt.phrases import is_held, phrases_in, phrases_in_system_prompt
+from histwatch._prompt.prompt import Prompt
 from histwatch._state.conversation import LastCall
 
 _MIN_TURNS = 4  # a user may ask for another answer a few times in a row
@@ -72,6 +73,8 @@ def _was_discarded(call: MainCall, before: LastCall) -> bool:
         return False
     if call.size.tool_names != before.size.tool_names:
         return False  # the first call had another job
+    if _ends_with_an_empty_reply(call.prompt):
+        return False  # the app stored the reply, and lost its text
     # An app may give the first reply to the second call, as a draft or a plan.
     phrases = list(phrases_in_system_prompt(call.prompt)) if call.system_changed else []
     sent_before = set(before.snapshot.fingerprints())
@@ -80,6 +83,14 @@ def _was_discarded(call: MainCall, before: LastCall) -> bool:
         if message.fingerprint not in sent_before:
             phrases += phrases_in(call.prompt.message(position).text)
     return bool(reply.phrases) and not is_held(reply.phrases, set(phrases))
+
+
+def _ends_with_an_empty_reply(prompt: Prompt) -> bool:
+    position = prompt.last_reply_position()
+    if position is None:
+        return False
+    message = prompt.message(position)
+    return not (message.text.strip() or message.tool_calls)
 
 
 KIND = DiscardedReplies()

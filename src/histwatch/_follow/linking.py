@@ -65,12 +65,12 @@ def likely_links(prompt: Prompt) -> list[int]:
     """Those that `find` asks for if the call is a usual one."""
     if previous := prompt.request.previous_response_id:
         return [text_hash(previous)]
-    newest = _RecentDialogue(prompt).read(_ENDING_KEYS)
     position = prompt.last_reply_position()
     if position is None:
+        newest = _RecentDialogue(prompt).read(_ENDING_KEYS)
         return [_ending(newest, 0), *quoting.phrases_of(prompt).all]
     reply_key = prompt.at(position).key
-    return [_reply_link(reply_key, prompt.system_digest), reply_key, _ending(newest, 0)]
+    return [_reply_link(reply_key, prompt.system_digest), reply_key]
 
 
 def find(store: Conversations, profiles: Profiles, prompt: Prompt) -> Conversation | None:

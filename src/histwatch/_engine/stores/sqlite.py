@@ -5,7 +5,6 @@ it back, so a transaction of several statements would keep the file locked for t
 """
 
 import contextlib
-import json
 import os
 import sqlite3
 import threading
@@ -13,6 +12,8 @@ import time
 import weakref
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import chain
+
+import msgspec
 
 from histwatch._engine.stores.backend import MAX_LEARNT, MAX_LINKED, VERSION_BYTES, Read, Write
 from histwatch._guard import ours
@@ -217,7 +218,7 @@ def _set_up(connection: sqlite3.Connection) -> None:
 
 
 def _as_json(numbers: Collection[int]) -> str:
-    return json.dumps(list(numbers))
+    return msgspec.json.encode(list(numbers)).decode()
 
 
 def _insert(connection: sqlite3.Connection, statement: str, rows: Sequence[tuple[object, ...]]) -> None:
