@@ -1,6 +1,6 @@
 import pytest
 
-from simulator.scoring import judge
+from simulator.verdicts import judge
 from support.dialogue import SYSTEM, Worker, assistant, system, user
 
 

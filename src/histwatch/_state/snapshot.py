@@ -12,6 +12,7 @@ from histwatch._prompt.prompt import Prompt
 from histwatch._prompt.repeated_block import block_of
 from histwatch._values import Value
 
+_BLOCK_BITS = 0xFFFF_FFFF  # enough, as it is only compared within one prompt
 _MIN_KEPT = 5  # messages, which show by themselves that a window has slid
 
 
@@ -34,7 +35,7 @@ def snapshot_message(prompt: Prompt, position: int, tokens: int | None = None) -
     return MessageSnapshot(
         fingerprint=prompt.fingerprint(position),
         key=parsed.key,
-        block=block_of(parsed),
+        block=block_of(parsed) & _BLOCK_BITS,
         kind=parsed.kind,
         counts=count(with_blocks(prompt, position) if prompt.lead_ins else parsed, prompt.counter, tokens),
     )
@@ -57,9 +58,9 @@ def dialogue_of(messages: Iterable[MessageSnapshot]) -> list[MessageSnapshot]:
     return [message for message in messages if message.kind in DIALOGUE]
 
 
-_ROW = struct.Struct("<qqqBi?")  # a message's hashes, kind and tokens, and whether it has details
-_KIND_OFFSET = 24
-_KEY_AND_KIND = struct.Struct("<8xq8xB")
+_ROW = struct.Struct("<qqIBi?")  # a message's hashes, kind and tokens, and whether it has details
+_KIND_OFFSET = 20
+_KEY_AND_KIND = struct.Struct("<8xq4xB")
 _FINGERPRINT = struct.Struct(f"<q{_ROW.size - 8}x")
 
 # The other fields of Counts. In plain dialogue they are all 0, and are then not stored.
@@ -182,7 +183,7 @@ class Snapshot(Value):
 
     def copies_in_last(self, number: int, block: int) -> int:
         """How often a pasted block is among the last messages."""
-        return self._last_rows(number).count(block.to_bytes(8, "little", signed=True))
+        return self._last_rows(number).count(block.to_bytes(4, "little"))
 
     def _last_rows(self, number: int) -> bytes:
         return self.rows[-number * _ROW.size :]

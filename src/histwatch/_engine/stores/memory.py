@@ -12,7 +12,7 @@ from histwatch._state.live import LIVE_NS, Live
 from histwatch._state.profile import Profiles
 from histwatch._values import NO_INTEGERS, Hashes
 
-_MAX_SNAPSHOT_BYTES = 42 << 20  # over all conversations; a message takes 30 bytes, or 70 with tools
+_MAX_SNAPSHOT_BYTES = 42 << 20  # over all conversations; a message takes 26 bytes, or 66 with tools
 _TABLES = 32  # Python rebuilds a table as it grows, and one large table would make that call slow
 MAX_CANDIDATES = 4  # from each end of a link that many share, so that a look-up costs the same at any load
 
