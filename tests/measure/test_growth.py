@@ -245,3 +245,13 @@ def test_a_transcript_inside_one_message_has_the_shape_of_what_it_keeps(place, k
     assert (last.turn, last.growth.shape) == (25, shape)
     assert last.growth.per_turn == pytest.approx(per_turn, rel=0.1)
     assert not any(record.findings for record in records)
+
+
+@pytest.mark.parametrize("above", [24, 26, 28, 30])
+def test_a_tool_agent_keeps_its_slope_through_a_compaction(above):
+    chat = Chat(Worker(), summarising(above), id="chat")
+    for _ in range(20):
+        chat.use_tool(size=500)
+    slopes = [record.growth.per_turn for record in chat.records[4:]]
+    assert any(record.compaction for record in chat.records)
+    assert slopes == pytest.approx([slopes[0]] * len(slopes), rel=0.35)

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from histwatch._measure.acceleration import Acceleration, acceleration_of
-from histwatch._measure.trend import growth_of_turns, weighted_mean, without_lone_block
+from histwatch._measure.trend import growth_of_turns, usual_steps, weighted_mean
 from histwatch._record import Forecast, Growth, Status
 from histwatch._state.curve import Teeth, Trend
 
@@ -46,8 +46,9 @@ def outlook_of(
         has_cut_before = is_known_to_cut or (trend.cut is not None and trend.cut.is_assumed)
         will_be_cut = is_trimmed or (has_cut_before and teeth is None)
 
-    steps = without_lone_block(trend.steps)
-    turns = None if steps and all(trend.began_turn) else growth_of_turns(trend, steps)
+    steps = usual_steps(trend)[: len(trend.steps)]
+    is_one_call_a_turn = all(trend.began_turn) and len(steps) > (1 if trend.earlier_steps else 0)
+    turns = None if is_one_call_a_turn else growth_of_turns(trend, steps)
     per_turn = _per_turn(trend, turns, turn, index)
     rise = acceleration_of(trend, turns)
 

@@ -60,7 +60,7 @@ def weighted_mean(steps: Sequence[float]) -> float:
     return weighted / _WEIGHT_SUMS[len(steps)]
 
 
-def without_lone_block(steps: Sequence[int]) -> Sequence[int]:
+def _without_lone_block(steps: Sequence[int]) -> Sequence[int]:
     """One large block says nothing of the next call, so it counts only as much as the second largest step."""
     if len(steps) < 3 or 2 * max(steps) < sum(steps):
         return steps
@@ -69,6 +69,17 @@ def without_lone_block(steps: Sequence[int]) -> Sequence[int]:
     if largest <= LARGE_TIMES_MEDIAN * max(median, 0):
         return steps
     return [min(step, second) for step in steps]
+
+
+_STEPS_FOR_A_SLOPE = 8  # fewer can be a part of one turn, whose calls differ much in size
+
+
+def usual_steps(trend: Trend) -> Sequence[int]:
+    """The steps that give the slope. Soon after a compaction, they go on with those from before it."""
+    steps = trend.steps
+    if trend.earlier_steps:
+        steps = (*steps, *trend.earlier_steps)[:_STEPS_FOR_A_SLOPE]
+    return _without_lone_block(steps)
 
 
 # The shape is "step" if one step is at least this large.
@@ -95,6 +106,8 @@ def advance(before: Trend, move: Move) -> Trend:
         trend = _grown(before, move)
     elif not _is_window_cut(move.cut, before, move.began_turn):
         trend = Trend("sawtooth", before.per_call, before.fastest_part, start=move.size.counted, cut=move.cut)
+        if not before.sliding and min(before.steps, default=0) >= 0:  # steps that fall are no plain growth
+            trend.earlier_steps = tuple(usual_steps(before)[: _STEPS_FOR_A_SLOPE - 1])
         trend.teeth = _with_tooth(
             before.teeth,
             peak=move.cut.tokens_before,
@@ -142,6 +155,7 @@ def _follow_totals(before: Trend, trend: Trend, move: Move) -> None:
     is_in_doubt = trend.left_out or trend.calls_since_gap < CURVE_KEPT or min(trend.steps or (0,)) < 0
     if is_in_doubt and (steps := totals.overruling_steps(trend)):
         trend.steps = tuple(steps)
+        trend.earlier_steps = ()
         trend.began_turn = bytes([trend.turn_starts >> age & 1 for age in range(len(steps))])
         trend.total_growth = sum(steps)
         trend.largest_step = max(steps)
@@ -209,7 +223,7 @@ def _grown(before: Trend, move: Move) -> Trend:
 
 def _set_slope(trend: Trend, move: Move) -> None:
     """Of a curve that no sliding window holds. It sets the shape too."""
-    trend.per_call = max(weighted_mean(without_lone_block(trend.steps)), 0.0)
+    trend.per_call = max(weighted_mean(usual_steps(trend)), 0.0)
     trend.fastest_part = _fastest_part(trend.start, move.size.counted) if trend.per_call >= 1 else None
     cut = trend.cut
     if cut and cut.is_assumed and not _cut_still_bounds(cut, move):
@@ -223,6 +237,8 @@ def _set_slope(trend: Trend, move: Move) -> None:
 def _add_step(trend: Trend, step: Increment, system_growth: int) -> None:
     trend.steps = (step.tokens, *trend.steps)[:STEPS_KEPT]
     trend.began_turn = bytes([step.began_turn]) + trend.began_turn[: STEPS_KEPT - 1]
+    if len(trend.steps) == _STEPS_FOR_A_SLOPE:
+        trend.earlier_steps = ()
     trend.total_growth += step.tokens
     if step.tokens > trend.largest_step:
         trend.largest_step = step.tokens

@@ -99,6 +99,7 @@ class Trend(Value):
     # Since the last compaction. The newest step is first.
     steps: tuple[int, ...] = ()
     began_turn: bytes = b""  # 1 or 0 for each step
+    earlier_steps: tuple[int, ...] = ()  # from before that compaction, until there are enough new ones
     pending: int = 0  # what a retry or an edit has added since the newest step; it belongs to the next one
     total_growth: int = 0
     largest_step: int = 0
