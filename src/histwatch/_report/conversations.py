@@ -12,16 +12,16 @@ from msgspec.structs import replace
 from histwatch._findings import codes_with, comes_first, urgency
 from histwatch._logs.options import label_of
 from histwatch._measure.replay import is_partial, replay
-from histwatch._record import Block, CallRecord, Growth, Parts, Shape
+from histwatch._record import CallRecord, Growth, Parts, Shape
 from histwatch._report import prices
 from histwatch._report.bill import Bill, resent_tokens_of
 from histwatch._report.coverage import Coverage
+from histwatch._report.large_messages import LISTED, LargeMessage, large_messages_of
 from histwatch._report.problems import Problem, Sighting, problems_of, worst_first
 from histwatch._report.wording import MAIN_CURVE, Tone
 
 ALARMING_STATUSES = ("overflow", "near_limit")  # the worst first
 _CLOCK_TOKENS = 8  # by which the same system prompt may differ from run to run
-_LARGEST_MESSAGES = 3  # a call records no more than this
 
 
 def prompt_parts(call: CallRecord) -> Parts:
@@ -33,18 +33,6 @@ def prompt_parts(call: CallRecord) -> Parts:
 def has_parts(call: CallRecord) -> bool:
     """A log without text gives only the total, which is then all in the part `other`."""
     return call.parts.other < call.input_tokens
-
-
-@dataclass
-class LargeMessage:
-    block: Block
-    call_index: int  # of the call that first sent it, in `Conversation.calls`
-    turn: int | None
-    calls: int = 0  # the billed calls that are known to have carried it
-
-    @property
-    def tokens_sent(self) -> int:
-        return self.block.tokens * self.calls
 
 
 @dataclass(frozen=True)
@@ -205,7 +193,7 @@ class Conversation:
     def largest(self) -> list[LargeMessage]:
         """The largest messages, largest first."""
         by_size = sorted(large_messages_of(self.calls), key=lambda message: -message.block.tokens)
-        return by_size[:_LARGEST_MESSAGES]
+        return by_size[:LISTED]
 
     @cached_property
     def charges(self) -> Charges:
@@ -230,34 +218,6 @@ class Conversation:
         self.calls = calls
         self.side_calls = side_calls
         vars(self).pop("charges", None)
-
-
-def large_messages_of(calls: Sequence[CallRecord]) -> list[LargeMessage]:
-    """Each message that was ever among the largest of a call."""
-    # Trimming changes a message's position. So it is known by its size, role and tool, and by how many
-    # such messages come before it in the same call.
-    messages: dict[object, LargeMessage] = {}
-    carried: set[object] = set()
-    for index, call in enumerate(calls):
-        listed = set()
-        earlier: dict[object, int] = {}
-        for block in call.largest:
-            likeness = (block.tokens, block.role, block.tool)
-            earlier[likeness] = earlier.get(likeness, 0) + 1
-            identity = (likeness, earlier[likeness])
-            listed.add(identity)
-            if identity not in messages:
-                messages[identity] = LargeMessage(block, index, call.turn)
-        if call.compaction or len(listed) < _LARGEST_MESSAGES:
-            carried = set()
-        # Larger messages push one off the list, but it stays in the prompt until history is removed.
-        smallest = call.largest[-1].tokens if call.largest else 0
-        pushed_off = [each for each in carried - listed if messages[each].block.tokens <= smallest]
-        carried = {*listed, *pushed_off}
-        if prices.is_billed(call):
-            for each in carried:
-                messages[each].calls += 1
-    return list(messages.values())
 
 
 class Conversations(list[Conversation]):

@@ -15,7 +15,8 @@ from histwatch._printable import counted, shortened, some_of
 from histwatch._record import PART_NAMES, CallRecord, Shape
 from histwatch._report import prices, wording
 from histwatch._report.bill import Bill
-from histwatch._report.conversations import Conversation, Conversations, LargeMessage, large_messages_of
+from histwatch._report.conversations import Conversation, Conversations
+from histwatch._report.large_messages import LargeMessage, large_messages_of
 from histwatch._report.problems import Problem, worst_first
 
 _TOOLS_NAMED = 5

@@ -8,8 +8,9 @@ from histwatch._model import CallSite
 from histwatch._record import PART_NAMES, CallRecord
 from histwatch._report.bill import Bill
 from histwatch._report.compare import Comparison, FindingChange, Matched
-from histwatch._report.conversations import Conversation, LargeMessage
+from histwatch._report.conversations import Conversation
 from histwatch._report.groups import Groups, Regression
+from histwatch._report.large_messages import LargeMessage
 from histwatch._report.problems import Problem
 from histwatch._report.runs import Figures
 from histwatch._report.summary import Summary
