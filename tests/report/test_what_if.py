@@ -172,6 +172,35 @@ def test_an_app_that_compacts_is_told_what_that_saves_and_gets_no_table():
     assert "already shortens its history, which saves" in found.advice.reason
 
 
+def summarised_chat():
+    """With the call that writes each summary, and a small side call on each turn."""
+    calls = []
+    summary_tokens = 0
+    for call in play(turns=60, keep=compacted):
+        side = replace(call, kind="side", caller=None, compaction=None, started_ns=call.started_ns - 1)
+        calls.append(replace(side, input_tokens=30))
+        if call.compaction:
+            calls.append(replace(side, input_tokens=900))
+            summary_tokens += 1
+        calls.append(replace(call, summary_tokens=summary_tokens))
+    return calls
+
+
+def test_the_recorded_row_pays_for_the_apps_own_summaries():
+    calls = summarised_chat()
+    main = [call for call in calls if call.kind == "main"]
+    summaries = sum(call.compaction is not None for call in main)
+    found = for_curves(group(calls), None)
+    assert found.recorded.total_tokens == sum(call.input_tokens for call in main) + 900 * summaries
+    assert found.recorded.peak_tokens == max(call.input_tokens for call in main)
+    assert "which saves" in found.advice.reason
+
+
+def test_no_saving_is_given_where_the_summariser_was_not_seen():
+    found = compare([[call for call in summarised_chat() if call.kind == "main"]], None)
+    assert found.advice.reason.startswith("The app already shortens its history. ")
+
+
 def test_a_sample_of_many_conversations_gives_nearly_the_numbers_of_them_all():
     lengths = random.Random(1).choices([5, 10, 30, 150], [8, 4, 2, 1], k=500)
     chats = [chat_of(turns, conversation_id=str(number)) for number, turns in enumerate(lengths)]

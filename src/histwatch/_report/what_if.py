@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from heapq import merge
 from operator import attrgetter
 
 from histwatch._findings import codes_with
@@ -17,12 +18,12 @@ _FEWEST_SAMPLED = 30  # curves
 
 # From the policy that loses least of the conversation to the one that loses most.
 _ACTIONS = {
-    "masking": "Mask old tool results, with history.Compactor.",
+    "masking": "Mask large old messages, with history.Compactor.",
     "summarising": "Summarise old turns, with history.Compactor and a summariser.",
     "window": "Keep only the newest turns, with history.trim.",
 }
 _WHY = {
-    "masking": "Most of the history is large results, so no turn has to be removed.",
+    "masking": "Most of the history is large tool results or documents, so no turn has to be removed.",
     "summarising": "Masking would do too little, and a summary keeps more of the old turns than a window.",
     "window": "Masking would do too little, and summaries would cost too much or not fit.",
 }
@@ -41,7 +42,7 @@ _METHOD = (
 )
 _CAVEATS = (
     "This compares sizes and prices. It says nothing of the quality of the answers.",
-    "Every row leaves out the recorded side calls and failed calls, and conversations whose parts are "
+    "Every row leaves out failed calls, side calls that write no summary, and conversations whose parts are "
     "unknown. The total cost includes them.",
 )
 _WITH_CACHE = (
@@ -153,8 +154,9 @@ class WhatIf:
 class _Simulation:
     """One curve, which stands for `weight` curves like it."""
 
-    def __init__(self, calls: Sequence[CallRecord], weight: float) -> None:
-        self.calls = calls
+    def __init__(self, all_calls: Sequence[CallRecord], weight: float) -> None:
+        self.calls = calls = _answered(all_calls)
+        self.summarisers = _summarisers(all_calls)
         self.weight = weight
         self.rebuilt = rebuild(calls)
         self.peak = max(call.prompt_size for call in calls)
@@ -169,6 +171,8 @@ class _Simulation:
         if policy == _RECORDED or (is_left_alone and policy in _ACTIONS):
             for call in self.calls:
                 outcome.add(call, call.prompt_size, prices.usage_of(call), watermark.tokens, is_reached)
+            for call in filter(None, self.summarisers):
+                outcome.add(call, 0, prices.usage_of(call), watermark.tokens, is_reached)
             return outcome
         # Until a policy first sends something else than the app did, the bill is the recorded one.
         has_departed = False
@@ -184,13 +188,17 @@ def for_curves(curves: Sequence[Conversation], watermark: int | None) -> WhatIf 
     """Of many curves, a sample is simulated."""
     usable = [curve for curve in curves if curve.has_parts]
     if sum(len(curve.calls) for curve in usable) <= _MOST_CALLS:
-        return compare([curve.calls for curve in usable], watermark)
+        return compare(list(map(_with_side_calls, usable)), watermark)
     sample = _sample(usable)
-    found = compare([list(curve.calls) for curve in sample], watermark, list(sample.values()))
+    found = compare(list(map(_with_side_calls, sample)), watermark, list(sample.values()))
     if found is None or len(sample) == len(usable):
         return found
     note = f"The rows are estimates, scaled up from a sample of {len(sample):,} of {len(usable):,} histories."
     return replace(found, sample_note=note)
+
+
+def _with_side_calls(curve: Conversation) -> list[CallRecord]:
+    return list(merge(curve.calls, curve.side_calls, key=attrgetter("started_ns")))
 
 
 def _sample(curves: Sequence[Conversation]) -> dict[Conversation, float]:
@@ -223,7 +231,7 @@ def compare(
     ]
     if not any(_has_history(calls) for calls, _ in usable):
         return None
-    simulations = [_Simulation(_answered(calls), weight) for calls, weight in usable]
+    simulations = [_Simulation(calls, weight) for calls, weight in usable]
 
     def run(policy: str, chosen: Sequence[Watermark]) -> Outcome:
         total = Outcome(policy)
@@ -247,7 +255,7 @@ def compare(
         watermarks=tuple(each for each, _ in input_by_watermark.most_common()),
         recorded=recorded,
         outcomes=outcomes,
-        advice=_advise(recorded, outcomes, any(_is_at_risk(calls) for calls, _ in usable), compacts),
+        advice=_advise(recorded, outcomes, any(_is_at_risk(calls) for calls, _ in usable), simulations),
         caveats=(*caveats, _ALREADY_COMPACTED) if compacts else caveats,
     )
 
@@ -256,12 +264,32 @@ def _answered(calls: Sequence[CallRecord]) -> list[CallRecord]:
     return [call for call in calls if call.kind == "main" and not call.error]
 
 
+def _summarisers(calls: Sequence[CallRecord]) -> list[CallRecord | None]:
+    """For each new summary, the largest side call since the last one. None if no side call was seen."""
+    summarisers = []
+    side_calls = []
+    summary_tokens = 0
+    for call in calls:
+        if call.error:
+            continue
+        if call.kind == "side":
+            side_calls.append(call)
+            continue
+        if call.compaction and call.summary_tokens and (side_calls or call.summary_tokens != summary_tokens):
+            summarisers.append(max(side_calls, key=attrgetter("input_tokens"), default=None))
+            side_calls = []
+        summary_tokens = call.summary_tokens
+    return summarisers
+
+
 def _has_history(calls: Sequence[CallRecord]) -> bool:
     answered = _answered(calls)
     return len(answered) > 1 and any(call.parts.history for call in answered)
 
 
-def _advise(recorded: Outcome, outcomes: Sequence[Outcome], is_at_risk: bool, compacts: bool) -> Advice:
+def _advise(
+    recorded: Outcome, outcomes: Sequence[Outcome], is_at_risk: bool, simulations: Sequence[_Simulation]
+) -> Advice:
     """The first of `outcomes` keeps everything."""
     holding = _holding_the_watermark(outcomes)
     helping = [outcome for outcome in holding if outcome.tokens_over < recorded.tokens_over]
@@ -273,11 +301,11 @@ def _advise(recorded: Outcome, outcomes: Sequence[Outcome], is_at_risk: bool, co
     if is_at_risk:
         return _at_risk_without_a_policy(recorded)
     saved_already = -_change(recorded, outcomes[0])
-    if compacts and saved_already >= WORTH_A_CHANGE:
-        reason = (
-            f"The app already shortens its history, which saves {saved_already:.0%} against keeping "
-            "everything. No other policy would save much more."
-        )
+    if any(simulation.compacts for simulation in simulations) and saved_already >= WORTH_A_CHANGE:
+        saves = f", which saves {saved_already:.0%} against keeping everything"
+        if not all(all(simulation.summarisers) for simulation in simulations):
+            saves = ""  # the cost of its summaries is not known
+        reason = f"The app already shortens its history{saves}. No other policy would save much more."
     elif recorded.tokens_over:
         effect = f"save less than {WORTH_A_CHANGE:.0%}"
         if (change := _change(holding[0], recorded)) >= WORTH_A_CHANGE:
@@ -300,7 +328,7 @@ def _holding_the_watermark(outcomes: Sequence[Outcome]) -> list[Outcome]:
 
 
 def _is_at_risk(calls: Sequence[CallRecord]) -> bool:
-    last = calls[-1]
+    last = next(call for call in reversed(calls) if call.kind == "main")
     if last.status in ALARMING_STATUSES:
         return True
     return any(finding.code in codes_with("not bounded") for finding in last.findings)
