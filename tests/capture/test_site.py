@@ -69,6 +69,11 @@ def test_the_packages_between_the_app_and_the_client_say_who_built_the_history(f
     assert (scope.owner, scope.through_unknown_package) == (owner, unknown)
 
 
+def test_a_launcher_is_not_the_app_by_whichever_path_it_was_started():
+    launcher = f"{site._SCRIPTS}/../{site._SCRIPTS.name}/shop"
+    assert through(launcher)().site.file == __file__
+
+
 def test_an_integrations_owner_wins_over_the_stack():
     with _scope.entered(Scope(owner="strands")):
         scope = through("novel/agent.py", "crewai/crew.py")()

@@ -103,6 +103,12 @@ def test_a_group_with_an_unpriced_call_keeps_the_cost_of_the_rest(cli, tmp_path)
     assert "$0.0270+" in out
 
 
+def test_calls_of_one_size_get_one_time_to_the_first_token(cli, tmp_path):
+    calls = [replace(call, first_token_ms=200) for call in play(turns=30, keep=lambda history: history[-7:])]
+    out = " ".join(cli("report", record(tmp_path / "calls", calls))[1].split())
+    assert "The first token typically took 200 ms at 450 tokens." in out
+
+
 def test_the_time_to_the_first_token_is_set_against_the_input(cli, tmp_path):
     calls = [replace(call, first_token_ms=call.input_tokens / 2) for call in play()]
     calls[0] = replace(calls[0], first_token_ms=9_000)  # a slow start must not hide the trend

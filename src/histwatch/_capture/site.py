@@ -19,9 +19,9 @@ from histwatch._model import CallSite, Scope
 
 _MAX_FILES = 4096  # far more than lie between an app and its clients
 _MAX_LINES = 1024  # of the app, that call a model
-_OUR_FOLDER = PurePath(__file__).parents[1]
+_OUR_FOLDER = PurePath(os.path.normpath(__file__)).parents[1]
 _STANDARD_LIBRARY = PurePath(os.__file__).parent
-_SCRIPTS = PurePath(sys.executable or "").parent
+_SCRIPTS = PurePath(os.path.normpath(sys.executable or "")).parent
 # `pip install --target` and bundlers put packages in a folder with any name. Our own dependency shows which.
 _BUNDLE = PurePath(wrapt.__file__).parents[1]
 _INSTALL_FOLDERS = ("site-packages", "dist-packages")
@@ -184,7 +184,7 @@ def _scope_at(line: tuple[str, int, str] | None, framework: str | None, has_unkn
 
 @functools.lru_cache(_MAX_FILES)
 def _file(name: str) -> _File:
-    path = PurePath(name)
+    path = PurePath(os.path.normpath(name))
     if name.startswith(_GENERATED) or path.is_relative_to(_OUR_FOLDER) or _is_launcher(path):
         return _PASSES_ON
     if module := _installed_module(path):
@@ -232,7 +232,7 @@ def _listed(module: tuple[str, ...]) -> _File | None:
 def _started_packages() -> Iterator[str]:
     """The packages that the command line started: as `python -m shop`, as `shop`, or through a server."""
     main = sys.modules.get("__main__")
-    path = PurePath(getattr(main, "__file__", None) or "")
+    path = PurePath(os.path.normpath(getattr(main, "__file__", None) or ""))
     yield from _installed_module(path)[:1]
     if _is_launcher(path):  # it imports the one function that it runs
         for value in list(vars(main).values()):

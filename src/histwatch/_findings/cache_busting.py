@@ -13,8 +13,7 @@ _MIN_CALLS = 3
 _SAME_TOOLS = "Send the same tools in the same order on every call, for example sorted by name."
 _MARK_NEWEST = "Put a cache marker on the newest message too, and move it on with each call."
 _EFFECT = (
-    " on {calls} calls in a row, "
-    "so {tokens:,} tokens of this call could not be read from the provider's cache."
+    " on {calls} recent calls, so {tokens:,} tokens of this call could not be read from the provider's cache."
 )
 
 
@@ -28,8 +27,8 @@ class _Miss(Struct):
 
 
 class CacheBusting(FindingKind[int]):
-    """Raised when on three calls in a row, over 1,024 repeated tokens follow an edit or the last cache
-    marker, and the provider does not report them as cached.
+    """Raised when on three calls or turns in a row, over 1,024 repeated tokens follow an edit or the last
+    cache marker, and the provider does not report them as cached.
 
     Typical causes are a clock at the top of the system prompt, tools that change order, a window that
     slides on every call, and a marker on the system prompt alone.

@@ -15,6 +15,7 @@ from histwatch._report.conversations import Conversation
 Timer = Callable[[CallRecord], float | None]  # milliseconds
 
 _ROUNDING = 0.02  # how far two forecasts may differ and still be the same to a reader
+_LARGER_TIMES = 1.2  # calls that differ less in size differ in time only by chance
 _FEWEST_TIMED_CALLS = 6
 _FAR = 300  # turns, which few chats ever reach
 _MANAGERS: dict[Mode, str] = {
@@ -154,6 +155,9 @@ class Description:
             return ""
         timed.sort(key=lambda pair: pair[0])
         third = len(timed) // 3
+        smallest, largest = timed[third // 2][0], timed[-1 - third // 2][0]
+        if largest < _LARGER_TIMES * smallest:
+            return f"{subject} typically took {_typical(timed)}."
         return f"{subject} typically took {_typical(timed[:third])}, and {_typical(timed[-third:])}."
 
 
