@@ -156,7 +156,7 @@ def _outcome(copier, value):
     try:
         return type(copier(value))
     except Exception as error:
-        return type(error), str(error)
+        return type(error)  # the message names whichever part of a busy event loop was reached first
 
 
 def _tapped_objects(url, look):
