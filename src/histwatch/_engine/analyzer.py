@@ -29,7 +29,7 @@ _Guard = AbstractContextManager[None]
 
 _NO_SCOPE = Scope()
 _NO_GUARD = nullcontext()
-_MAX_TRIES = 8  # to save a conversation that other workers keep saving first
+_MAX_TRIES = 32  # to save a conversation; in a burst, one call can lose to each of the others
 
 
 class Analyzer:

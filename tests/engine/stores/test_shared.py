@@ -123,6 +123,27 @@ def test_calls_at_the_same_moment_lose_no_update(store, join):
     assert sorted(first + second) == list(range(1, 31))
 
 
+@pytest.mark.parametrize(("races", "lost"), [(20, 0), (100, 1)])
+def test_a_worker_that_often_saves_too_late_keeps_its_update_or_counts_the_loss(store, join, races, lost):
+    slow, fast = join(store), join(store)
+    backend = slow.analyzer.store._backend
+    write = backend.write
+    question, ids, calls = user(), itertools.count(), []
+
+    def send(worker):
+        calls.append(worker.send([SYSTEM, question], id="a", reply=Reply(id=str(next(ids)))).call)
+
+    def write_too_late(*arguments):
+        if len(calls) < races:
+            send(fast)
+        return write(*arguments)
+
+    backend.write = write_too_late
+    send(slow)
+    assert len(calls) - len(set(calls)) == lost
+    assert _guard.failures["using the store"] == lost
+
+
 def test_one_worker_reports_each_live_conversation_with_its_newest_values(store, join):
     workers = [join(store) for _ in range(3)]
     talk_across(workers, 8, id="a")

@@ -102,6 +102,8 @@ class SharedStore(MemoryStore):
             self._pause_seconds = 0.0 if self._is_sharing else self._pause_seconds
         elif is_written is None or is_last_try:
             self._unshared.update(key for key in self._replaced if key in self._places)
+            if is_written is False:
+                self._report("other workers always saved the conversation first")
         else:
             self._undo()
             return False
