@@ -255,3 +255,9 @@ def test_a_tool_agent_keeps_its_slope_through_a_compaction(above):
     slopes = [record.growth.per_turn for record in chat.records[4:]]
     assert any(record.compaction for record in chat.records)
     assert slopes == pytest.approx([slopes[0]] * len(slopes), rel=0.35)
+
+
+def test_growth_from_before_a_compaction_is_forgotten_once_turns_are_much_smaller():
+    chat = Chat(Worker(), summarising(16), id="chat").talk(8, size=400).talk(5, size=21)
+    assert any(record.compaction for record in chat.records)
+    assert chat.last.growth.per_turn == pytest.approx(50, rel=0.2)

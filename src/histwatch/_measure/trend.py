@@ -237,7 +237,7 @@ def _set_slope(trend: Trend, move: Move) -> None:
 def _add_step(trend: Trend, step: Increment, system_growth: int) -> None:
     trend.steps = (step.tokens, *trend.steps)[:STEPS_KEPT]
     trend.began_turn = bytes([step.began_turn]) + trend.began_turn[: STEPS_KEPT - 1]
-    if len(trend.steps) == _STEPS_FOR_A_SLOPE:
+    if trend.earlier_steps and _new_steps_are_enough(trend):
         trend.earlier_steps = ()
     trend.total_growth += step.tokens
     if step.tokens > trend.largest_step:
@@ -248,6 +248,12 @@ def _add_step(trend: Trend, step: Increment, system_growth: int) -> None:
         trend.system_rises += 1
     elif step.began_turn:
         trend.system_rises = 0
+
+
+def _new_steps_are_enough(trend: Trend) -> bool:
+    """Two are enough if they are far below every step before the compaction: growth has changed."""
+    has_slowed = len(trend.steps) > 1 and 2 * max(trend.steps) <= min(trend.earlier_steps)
+    return has_slowed or len(trend.steps) >= _STEPS_FOR_A_SLOPE
 
 
 def _window_holds(trend: Trend, move: Move) -> bool:
