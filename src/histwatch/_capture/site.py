@@ -17,13 +17,19 @@ from histwatch import _scope
 from histwatch._guard import report
 from histwatch._model import CallSite, Scope
 
+
+def _path(name: str) -> PurePath:
+    """Without `..`, so that two paths to one folder are equal."""
+    return PurePath(os.path.normpath(name))
+
+
 _MAX_FILES = 4096  # far more than lie between an app and its clients
 _MAX_LINES = 1024  # of the app, that call a model
-_OUR_FOLDER = PurePath(os.path.normpath(__file__)).parents[1]
-_STANDARD_LIBRARY = PurePath(os.__file__).parent
-_SCRIPTS = PurePath(os.path.normpath(sys.executable or "")).parent
+_OUR_FOLDER = _path(__file__).parents[1]
+_STANDARD_LIBRARY = _path(os.__file__).parent
+_SCRIPTS = _path(sys.executable or "").parent
 # `pip install --target` and bundlers put packages in a folder with any name. Our own dependency shows which.
-_BUNDLE = PurePath(wrapt.__file__).parents[1]
+_BUNDLE = _path(wrapt.__file__).parents[1]
 _INSTALL_FOLDERS = ("site-packages", "dist-packages")
 _GENERATED = ("<frozen ", "<decorator-gen", "<makefun-gen")
 _MODULE_ARGUMENT = re.compile(r"(\w+)(?:\.\w+)*:\w")  # as in `uvicorn shop.main:app`
@@ -143,9 +149,9 @@ def app_line() -> CallSite | None:
 def note_the_app() -> None:
     """The package that calls `instrument()` is the app, even if it is installed like a library."""
     frame: FrameType | None = sys._getframe()
-    while frame and PurePath(frame.f_code.co_filename).is_relative_to(_OUR_FOLDER):
+    while frame and _path(frame.f_code.co_filename).is_relative_to(_OUR_FOLDER):
         frame = frame.f_back
-    if frame and (module := _installed_module(PurePath(frame.f_code.co_filename))):
+    if frame and (module := _installed_module(_path(frame.f_code.co_filename))):
         _instrumenting_packages.add(module[0])
         _file.cache_clear()
 
@@ -184,7 +190,7 @@ def _scope_at(line: tuple[str, int, str] | None, framework: str | None, has_unkn
 
 @functools.lru_cache(_MAX_FILES)
 def _file(name: str) -> _File:
-    path = PurePath(os.path.normpath(name))
+    path = _path(name)
     if name.startswith(_GENERATED) or path.is_relative_to(_OUR_FOLDER) or _is_launcher(path):
         return _PASSES_ON
     if module := _installed_module(path):
@@ -232,7 +238,7 @@ def _listed(module: tuple[str, ...]) -> _File | None:
 def _started_packages() -> Iterator[str]:
     """The packages that the command line started: as `python -m shop`, as `shop`, or through a server."""
     main = sys.modules.get("__main__")
-    path = PurePath(os.path.normpath(getattr(main, "__file__", None) or ""))
+    path = _path(getattr(main, "__file__", None) or "")
     yield from _installed_module(path)[:1]
     if _is_launcher(path):  # it imports the one function that it runs
         for value in list(vars(main).values()):
