@@ -56,7 +56,7 @@ def compare(
 def _usual_changes(
     conversation: Conversation, last: LastCall, profiles: Profiles, caller: Profile, seen: Observation
 ) -> tuple[Snapshot, Diff] | None:
-    """The common call: the last prompt or its end, its reply and one new message."""
+    """The snapshot and diff of a call that adds the last reply and one message. None for any other call."""
     prompt = seen.prompt
     earlier = last.snapshot
     position = len(prompt.items) - 2  # of the reply

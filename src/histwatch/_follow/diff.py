@@ -74,7 +74,7 @@ def diff_from(
     if side_replies:
         sent_before = {message.fingerprint for message in old}
         mark_summaries(new, prompt, sent_before, side_replies, is_mid_turn=last.reply.calls_tools)
-        if _is_left_alone(old, new):
+        if _lost_every_reply(old, new):
             mark_summary_in_input(new[-1], prompt, side_replies)
     if notes := _notes_before_the_same_question(old, new):
         _mark_as_documents(notes)
@@ -92,19 +92,17 @@ def after_a_reply(last: LastCall, prompt: Prompt, usage: Reply) -> tuple[Snapsho
 
 
 def after_a_slide(last: LastCall, prompt: Prompt, usage: Reply) -> tuple[Snapshot, Diff] | None:
-    """A window's usual call. `_compare` gives the same answer, and takes four times as long."""
+    """For a prompt that ends with the last reply and one new message. None unless a window has slid.
+
+    `_compare` gives the same answer, and takes four times as long.
+    """
     removed = last.snapshot.slid_by(prompt)
     if not removed:
         return None
     kept = last.snapshot.without_oldest(removed)
     removed_tokens = last.snapshot.counts.tokens - kept.counts.tokens
     reply, question = added = reply_and_input(last, prompt, usage, removed_tokens)
-    if (
-        (reply.key,) != last.reply.keys
-        or question.kind != USER
-        or reply.counts.summary
-        or question.counts.summary
-    ):
+    if question.kind != USER or reply.counts.summary or question.counts.summary:
         return None
     diff = Diff(
         added,
@@ -154,7 +152,7 @@ def _snapshot_all(prompt: Prompt, reusable: Messages) -> list[MessageSnapshot]:
     ]
 
 
-def _is_left_alone(old: Messages, new: Messages) -> bool:
+def _lost_every_reply(old: Messages, new: Messages) -> bool:
     """The app has sent replies until now, and this prompt has none before its new input."""
     if count_runs(REPLY, new) or not count_runs(REPLY, old) or not new:
         return False

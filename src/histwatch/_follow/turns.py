@@ -303,7 +303,8 @@ def _summary_hides_the_turn(call: ComparedCall, before: LastCall) -> bool:
         return False
     earlier = dialogue_of(before.snapshot.messages())
     is_prose = [message.kind == REPLY and not message.counts.tool_blocks for message in earlier]
-    in_a_row = sum(first and second for first, second in pairwise([*is_prose, True]))
+    is_prose.append(True)  # the reply to the last call
+    in_a_row = sum(first and second for first, second in pairwise(is_prose))
     return in_a_row > 0 and 2 * in_a_row >= count_runs(USER, earlier)
 
 

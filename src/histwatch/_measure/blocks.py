@@ -5,9 +5,7 @@ from collections.abc import Iterable, Mapping
 from histwatch._follow.compare import ComparedCall
 from histwatch._prompt.observation import MAX_TOOL_NAME_CHARS, MAX_TOOLS, UNNAMED_TOOL
 from histwatch._prompt.prompt import Prompt
-from histwatch._record import Block, ToolUse
-
-_KEPT = 3
+from histwatch._record import MAX_BLOCKS, Block, ToolUse
 
 
 def number_of(prompt: Prompt, position: int) -> int:
@@ -37,7 +35,7 @@ def largest_blocks(call: ComparedCall) -> tuple[Block, ...]:
         messages = call.diff.added
         known = call.before.largest if call.before else ()
 
-    smallest = known[-1].tokens if len(known) == _KEPT else 0
+    smallest = known[-1].tokens if len(known) == MAX_BLOCKS else 0
     start = len(call.prompt.items) - len(messages)
     larger = [
         (message.counts.tokens, position)
@@ -46,8 +44,8 @@ def largest_blocks(call: ComparedCall) -> tuple[Block, ...]:
     ]
     if not larger:
         return known
-    new = [block_at(call.prompt, position, tokens) for tokens, position in sorted(larger)[-_KEPT:]]
-    return tuple(sorted([*known, *new], key=lambda block: -block.tokens)[:_KEPT])
+    new = [block_at(call.prompt, position, tokens) for tokens, position in sorted(larger)[-MAX_BLOCKS:]]
+    return tuple(sorted([*known, *new], key=lambda block: -block.tokens)[:MAX_BLOCKS])
 
 
 def tool_use(call: ComparedCall, schema_tokens: int, ratio: float) -> ToolUse | None:

@@ -47,7 +47,8 @@ def outlook_of(
         will_be_cut = is_trimmed or (has_cut_before and teeth is None)
 
     steps = usual_steps(trend)[: len(trend.steps)]
-    is_one_call_a_turn = all(trend.began_turn) and len(steps) > (1 if trend.earlier_steps else 0)
+    steps_needed = 2 if trend.earlier_steps else 1  # after a compaction, one step may only begin a tool loop
+    is_one_call_a_turn = all(trend.began_turn) and len(steps) >= steps_needed
     turns = None if is_one_call_a_turn else growth_of_turns(trend, steps)
     per_turn = _per_turn(trend, turns, turn, index)
     rise = acceleration_of(trend, turns)

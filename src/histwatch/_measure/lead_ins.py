@@ -19,7 +19,6 @@ from histwatch._prompt.blocks import (
     Block,
     Line,
     blocks_in,
-    is_a_question,
     lines_of,
     may_have_blocks,
     may_hold_question,
@@ -31,7 +30,7 @@ from histwatch._prompt.message import REPLY, RESULT, SYSTEM, USER, count, englis
 from histwatch._prompt.phrases import last_phrase
 from histwatch._prompt.pieces import ends_of, joined, pieces_of
 from histwatch._prompt.repeated_block import is_heading
-from histwatch._prompt.wording import LITERAL
+from histwatch._prompt.wording import LITERAL, is_a_question
 from histwatch._state.conversation import Conversation, LastBlock, SideReply
 from histwatch._state.profile import Input, Samples, Template
 from histwatch._state.snapshot import EMPTY
@@ -204,7 +203,8 @@ def _stores_questions_bare(call: ComparedCall) -> bool:
     if not (call.before and call.diff.rewrote_end and call.diff.holds_reply) or position < 0:
         return False
     stored = call.prompt.message(position).text
-    return not may_have_blocks(stored) and last_phrase(stored) == call.before.question != 0
+    question = call.before.question
+    return bool(question) and not may_have_blocks(stored) and last_phrase(stored) == question
 
 
 def _is_for_single_questions(block: Block, text: str, samples: Samples) -> bool:

@@ -52,6 +52,7 @@ def infer(call: ComparedCall, template: Template, samples: Samples, written: Seq
         if count_runs(USER, call.diff.whole or call.diff.added) <= 1:  # later, it may hold a summary
             _take_sample(call, template, samples)
         if before is None and not (written or template.has_memory or template.signs or samples.novelty > 0):
+            # Where they can, conversations share one empty value, to save memory.
             call.system.inferred = (
                 Inferred(revision=template.revision) if template.revision else NOTHING_INFERRED
             )

@@ -17,7 +17,7 @@ from histwatch._prompt.claims import MAX_CANDIDATES, Section, resolve
 from histwatch._prompt.message import SYSTEM, USER, ParsedMessage
 from histwatch._prompt.pieces import without_numbers
 from histwatch._prompt.prompt import Prompt
-from histwatch._prompt.wording import ASKS, QUESTION_MARKS
+from histwatch._prompt.wording import ASKS, is_a_question
 
 NO_LEAD_IN = 0  # stands for the lead-in of a block that has none
 
@@ -116,10 +116,6 @@ def blocks_in(text: str, lines: list[Line], lead_ins: Container[int], has_questi
     else:
         blocks[0].start = blocks[0].body = end
     return [block for block in blocks if text[block.body : block.end].strip()]
-
-
-def is_a_question(text: str) -> bool:
-    return text.rstrip().endswith(QUESTION_MARKS)
 
 
 def _split(text: str, lines: list[Line], lead_ins: Container[int]) -> Iterator[Block]:

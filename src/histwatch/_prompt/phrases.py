@@ -65,7 +65,7 @@ def phrases_of_reply(messages: Sequence[Message]) -> list[int]:
         phrases += phrases_in(message.text[thoughts.end() :] if thoughts else message.text)
         for call in message.tool_calls:
             phrases += phrases_in(call.arguments)
-    return list(dict.fromkeys(phrases)) if len(phrases) > 1 else phrases
+    return list(dict.fromkeys(phrases))
 
 
 def phrases_in_system_prompt(prompt: Prompt) -> list[int]:

@@ -27,7 +27,7 @@ from histwatch._prompt.message import (
 from histwatch._prompt.pieces import without_numbers
 from histwatch._prompt.sections import Splitter
 from histwatch._prompt.tool_names import ToolNames
-from histwatch._prompt.wording import QUESTION_MARKS
+from histwatch._prompt.wording import is_a_question
 from histwatch._tokens.counter import Counter
 
 MAX_EXAMPLE_MESSAGES = 16
@@ -234,7 +234,7 @@ class Prompt:
 
     def _label_of_note(self, text: str, position: int) -> int:
         """The label above a block that follows a result. 0 if people may write such a message here."""
-        if "\n" not in text or text.endswith(QUESTION_MARKS):
+        if "\n" not in text or is_a_question(text):
             return 0
         recent = map(self.message, range(max(position - _MAX_CALL_DISTANCE, 0), position))
         for first, second in pairwise(recent):

@@ -48,7 +48,7 @@ def snapshot_reply(reply: Reply) -> ReplySnapshot:
     return ReplySnapshot(
         keys=tuple(map(reply_key, said)),
         phrases=array("q", phrases_of_reply(said)[-_MAX_PHRASES:]),
-        starts=array("q", start_hashes(text[:-1], _START_LENGTHS)),  # a cut reply lacks at least one
+        starts=array("q", start_hashes(text[:-1], _START_LENGTHS)),  # the whole text is no start
         length=len(text),
         text_hash=text_hash(text),
         id_hash=id_hash,

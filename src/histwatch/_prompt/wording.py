@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from histwatch._prompt.claims import Kind
 
-QUESTION_MARKS = ("?", "？", "؟")
+_QUESTION_MARKS = ("?", "？", "؟")
 BULLET = r"(?:[-*•+] |\d{1,3}[.)、] ?)"
 
 # The label that an app puts before the user's own words.
@@ -128,6 +128,10 @@ class Title:
     kind: Kind
     vague: bool  # a single word, such as "Context", which people also write for other reasons
     in_sentence: bool  # "Here is ...", which a model also writes
+
+
+def is_a_question(text: str) -> bool:
+    return text.rstrip().endswith(_QUESTION_MARKS)
 
 
 def gives_an_order(sentence: str) -> bool:

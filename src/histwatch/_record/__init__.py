@@ -93,6 +93,9 @@ class Finding(Struct, frozen=True, gc=False):
     values: Mapping[str, int | float | str | None] | None = None  # numbers, roles and names; no prompt text
 
 
+MAX_BLOCKS: Final = 3  # a record lists this many of its largest messages
+
+
 class Block(Struct, frozen=True, gc=False):
     """A large message."""
 
@@ -145,7 +148,7 @@ class CallRecord(Struct, kw_only=True, gc=False, tag_field=VERSION_KEY, tag=FORM
     compaction: Compaction | None = None
     status: Status = "ok"
     findings: tuple[Finding, ...] = ()
-    largest: tuple[Block, ...] = ()  # up to three, largest first
+    largest: tuple[Block, ...] = ()  # largest first
     trimmed_tokens: Count | None = None
     room_left: Integer | None = None  # input tokens that still fit, beside the reserved output
     # These two let a report work out growth again when several workers served one conversation.

@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from histwatch._findings import codes_with, comes_first, urgency
 from histwatch._logs.options import label_of
 from histwatch._measure.replay import is_partial, replay
-from histwatch._record import CallRecord, Growth, Parts, Shape
+from histwatch._record import MAX_BLOCKS, CallRecord, Growth, Parts, Shape
 from histwatch._report import prices
 from histwatch._report.bill import Bill, resent_tokens_of
 from histwatch._report.coverage import Coverage
-from histwatch._report.large_messages import LISTED, LargeMessage, large_messages_of
+from histwatch._report.large_messages import LargeMessage, large_messages_of
 from histwatch._report.problems import Problem, Sighting, problems_of, worst_first
 from histwatch._report.wording import MAIN_CURVE, Tone
 
@@ -193,7 +193,7 @@ class Conversation:
     def largest(self) -> list[LargeMessage]:
         """The largest messages, largest first."""
         by_size = sorted(large_messages_of(self.calls), key=lambda message: -message.block.tokens)
-        return by_size[:LISTED]
+        return by_size[:MAX_BLOCKS]
 
     @cached_property
     def charges(self) -> Charges:

@@ -7,10 +7,9 @@ so one is known by its size, role and tool, and by the place to which it must ha
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from histwatch._record import Block, CallRecord
+from histwatch._record import MAX_BLOCKS, Block, CallRecord
 from histwatch._report import prices
 
-LISTED = 3  # a call records no more than this
 _USUALLY_ADDED = 2  # messages, from one call to the next
 
 
@@ -56,7 +55,7 @@ def large_messages_of(calls: Sequence[CallRecord]) -> list[LargeMessage]:
 
 def _with_nothing_removed(carried: _Carried, call: CallRecord) -> _Carried:
     """Larger messages push one off the list, but it stays in the prompt."""
-    smallest = call.largest[-1].tokens if len(call.largest) == LISTED else 0
+    smallest = call.largest[-1].tokens if len(call.largest) == MAX_BLOCKS else 0
     kept = {}
     missing = []
     for block, message in carried.items():

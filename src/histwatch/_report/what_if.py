@@ -161,6 +161,7 @@ class _Simulation:
         self.rebuilt = rebuild(calls)
         self.peak = max(call.prompt_size for call in calls)
         self.compacts = any(call.compaction for call in calls)
+        self.has_unseen_summariser = any(call is None for call in self.summarisers)
         self._cache = cache_use(calls)
 
     def outcome(self, policy: str, watermark: Watermark) -> Outcome:
@@ -303,7 +304,7 @@ def _advise(
     saved_already = -_change(recorded, outcomes[0])
     if any(simulation.compacts for simulation in simulations) and saved_already >= WORTH_A_CHANGE:
         saves = f", which saves {saved_already:.0%} against keeping everything"
-        if not all(all(simulation.summarisers) for simulation in simulations):
+        if any(simulation.has_unseen_summariser for simulation in simulations):
             saves = ""  # the cost of its summaries is not known
         reason = f"The app already shortens its history{saves}. No other policy would save much more."
     elif recorded.tokens_over:

@@ -12,7 +12,7 @@ from histwatch._prompt.prompt import Prompt
 from histwatch._prompt.repeated_block import block_of
 from histwatch._values import Value
 
-_BLOCK_BITS = 0xFFFF_FFFF  # enough, as it is only compared within one prompt
+_BLOCK_MASK = 0xFFFF_FFFF  # 32 bits of a block's hash are enough within one prompt
 _MIN_KEPT = 5  # messages, which show by themselves that a window has slid
 
 
@@ -35,7 +35,7 @@ def snapshot_message(prompt: Prompt, position: int, tokens: int | None = None) -
     return MessageSnapshot(
         fingerprint=prompt.fingerprint(position),
         key=parsed.key,
-        block=block_of(parsed) & _BLOCK_BITS,
+        block=block_of(parsed) & _BLOCK_MASK,
         kind=parsed.kind,
         counts=count(with_blocks(prompt, position) if prompt.lead_ins else parsed, prompt.counter, tokens),
     )
