@@ -68,6 +68,38 @@ if __name__ == "__main__":
         pool.map(chat.call, range(1, 5), chunksize=1)
 """
 
+DAEMON = """
+import os, time
+parent = os.getpid()
+if os.fork():
+    os._exit(0)
+while os.getppid() == parent:
+    time.sleep(0.01)
+import chat
+chat.call(1)
+assert not os.listdir("tmp")
+chat.call(2)
+"""
+
+# Linux then hides this process's memory from others, as it does between two users.
+HIDE = """
+import ctypes
+PR_SET_DUMPABLE, PR_CAPBSET_DROP, CAP_SYS_PTRACE = 4, 24, 19
+prctl = ctypes.CDLL(None).prctl
+prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
+prctl(PR_CAPBSET_DROP, CAP_SYS_PTRACE, 0, 0, 0)  # or the programs that root starts would still see it
+"""
+
+# Like a container's first process: it runs app.py, and becomes the parent of each process that loses its own.
+INIT = """
+import contextlib, ctypes, os, subprocess, sys
+PR_SET_CHILD_SUBREAPER = 36
+ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+subprocess.run([sys.executable, "app.py"], check=True)
+with contextlib.suppress(ChildProcessError):
+    os.wait()
+"""
+
 FOLLOWED = [1, 2, 3, 4]
 APART = [1, 2, 2, 2]
 
@@ -130,15 +162,25 @@ def test_programs_that_one_parent_starts_share_nothing(machine):
     assert (machine.turns(), machine.stores()) == (APART, [])
 
 
-def test_a_daemon_is_a_lone_process(machine):
-    machine.run(
-        "import os, time\n"
-        "parent = os.getpid()\n"
-        "if os.fork(): os._exit(0)\n"
-        "while os.getppid() == parent: time.sleep(0.01)\n"
-        "import chat; chat.call(1); assert not os.listdir('tmp'); chat.call(2)"
-    )
-    assert machine.turns() == [1, 2]
+@pytest.mark.parametrize("init", [INIT, HIDE + INIT], ids=["visible init", "hidden init"])
+def test_a_daemon_is_a_lone_process(machine, init):
+    (machine.folder / "app.py").write_text(DAEMON)
+    done = machine.run(init)
+    assert machine.turns() == [1, 2], done.stderr
+
+
+def test_forks_of_a_hidden_parent_share(machine):
+    (machine.folder / "app.py").write_text(HIDE + FORKS)
+    machine.run(HIDE + INIT)
+    assert machine.turns() == FOLLOWED
+
+
+def test_forks_of_a_hidden_parent_share_when_they_have_titles_of_their_own(machine):
+    pytest.importorskip("setproctitle")
+    forks = FORKS.replace("import chat", "import chat, setproctitle; setproctitle.setproctitle('worker')")
+    (machine.folder / "app.py").write_text(HIDE + forks)
+    machine.run(HIDE + INIT)
+    assert machine.turns() == FOLLOWED
 
 
 def test_memory_shares_nothing(machine):

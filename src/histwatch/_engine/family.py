@@ -14,6 +14,7 @@ from histwatch._process import process
 
 _STATE_FILE = "state.db"
 _FORKED_WITH_NO_EXEC = 0x40  # among the flags that Linux gives a process
+_TITLE_SETTERS = ("gunicorn.arbiter", "setproctitle", "uwsgi")
 _STALE_SECONDS = 24 * 3600  # with no write, where we cannot see whether the parent has ended
 
 _last_to_fork: int | None = None  # a child inherits this
@@ -63,7 +64,22 @@ def _was_forked_by(pid: int) -> bool:
     parents = _status_of(pid)
     if parents and parents.stack != "0":
         return parents.stack == own.stack
-    return pid > 0 and os.getsid(pid) == os.getsid(0)
+    # Linux hides the stack of another user's process: a server's parent, or a container's first process.
+    return pid > 0 and os.getsid(pid) == os.getsid(0) and _may_run_our_program(pid)
+
+
+def _may_run_our_program(pid: int) -> bool:
+    """A fork keeps its parent's command line, unless the server gives each process a title."""
+    may_have_a_title = any(name in sys.modules for name in _TITLE_SETTERS)
+    return may_have_a_title or _command_of(pid) == _command_of(os.getpid())
+
+
+def _command_of(pid: int) -> bytes | None:
+    try:
+        with open(f"/proc/{pid}/cmdline", "rb") as file:
+            return file.read()
+    except ours(OSError):
+        return None
 
 
 class Folder:
