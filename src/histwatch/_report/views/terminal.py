@@ -227,7 +227,8 @@ def _messages(messages: Sequence[CostlyMessage]) -> Section:
         numbers = (message.turn, message.block.tokens, message.calls, message.tokens_sent)
         cells = ("-" if number is None else wording.amount(number) for number in numbers)
         table.add_row(Text(each.name), Text(names[each.conversation_id]), *cells)
-    return [Text("The costliest messages: tokens times the calls that carried them", "bold"), indented(table)]
+    heading = Text("The costliest messages: tokens times the calls known to carry them", "bold")
+    return [heading, indented(table)]
 
 
 def _groups(groups: Groups) -> Section:
