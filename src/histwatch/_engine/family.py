@@ -14,7 +14,7 @@ from histwatch._process import process
 
 _STATE_FILE = "state.db"
 _FORKED_WITH_NO_EXEC = 0x40  # among the flags that Linux gives a process
-_TITLE_SETTERS = ("gunicorn.arbiter", "setproctitle", "uwsgi")
+_TITLE_SETTERS = ("gunicorn.arbiter", "setproctitle", "uwsgi")  # modules that can change a command line
 _STALE_SECONDS = 24 * 3600  # with no write, where we cannot see whether the parent has ended
 
 _last_to_fork: int | None = None  # a child inherits this
@@ -30,12 +30,19 @@ class _Status:
     stack: str  # a fork keeps its address, and a new program gets another; "0" if we may not know
 
 
-def _status_of(pid: int) -> _Status | None:
+def _proc_file(pid: int, name: str) -> bytes | None:
     try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            fields = file.read().rpartition(b")")[2].decode().split()
+        with open(f"/proc/{pid}/{name}", "rb") as file:
+            return file.read()
     except ours(OSError):
         return None
+
+
+def _status_of(pid: int) -> _Status | None:
+    line = _proc_file(pid, "stat")
+    if line is None:
+        return None
+    fields = line.rpartition(b")")[2].decode().split()
     is_a_fork = bool(int(fields[6]) & _FORKED_WITH_NO_EXEC)
     return _Status(is_running=fields[0] != "Z", is_a_fork=is_a_fork, started=fields[19], stack=fields[25])
 
@@ -71,15 +78,7 @@ def _was_forked_by(pid: int) -> bool:
 def _may_run_our_program(pid: int) -> bool:
     """A fork keeps its parent's command line, unless the server gives each process a title."""
     may_have_a_title = any(name in sys.modules for name in _TITLE_SETTERS)
-    return may_have_a_title or _command_of(pid) == _command_of(os.getpid())
-
-
-def _command_of(pid: int) -> bytes | None:
-    try:
-        with open(f"/proc/{pid}/cmdline", "rb") as file:
-            return file.read()
-    except ours(OSError):
-        return None
+    return may_have_a_title or _proc_file(pid, "cmdline") == _proc_file(os.getpid(), "cmdline")
 
 
 class Folder:

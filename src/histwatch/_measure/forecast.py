@@ -46,7 +46,7 @@ def outlook_of(
         has_cut_before = is_known_to_cut or (trend.cut is not None and trend.cut.is_assumed)
         will_be_cut = is_trimmed or (has_cut_before and teeth is None)
 
-    steps = usual_steps(trend)[: len(trend.steps)]
+    steps = usual_steps(trend)[: len(trend.steps)]  # only those since the last compaction
     steps_needed = 2 if trend.earlier_steps else 1  # after a compaction, one step may only begin a tool loop
     is_one_call_a_turn = all(trend.began_turn) and len(steps) >= steps_needed
     turns = None if is_one_call_a_turn else growth_of_turns(trend, steps)

@@ -155,8 +155,9 @@ class Description:
             return ""
         timed.sort(key=lambda pair: pair[0])
         third = len(timed) // 3
-        smallest, largest = timed[third // 2][0], timed[-1 - third // 2][0]
-        if largest < _LARGER_TIMES * smallest:
+        typical_small_size, _ = timed[third // 2]
+        typical_large_size, _ = timed[-1 - third // 2]
+        if typical_large_size < _LARGER_TIMES * typical_small_size:
             return f"{subject} typically took {_typical(timed)}."
         return f"{subject} typically took {_typical(timed[:third])}, and {_typical(timed[-third:])}."
 

@@ -155,13 +155,15 @@ class _Simulation:
     """One curve, which stands for `weight` curves like it."""
 
     def __init__(self, all_calls: Sequence[CallRecord], weight: float) -> None:
-        self.calls = calls = _answered(all_calls)
-        self.summarisers = _summarisers(all_calls)
+        calls = _answered(all_calls)
+        summarisers = _summarisers(all_calls)
+        self.calls = calls
         self.weight = weight
         self.rebuilt = rebuild(calls)
         self.peak = max(call.prompt_size for call in calls)
         self.compacts = any(call.compaction for call in calls)
-        self.has_unseen_summariser = any(call is None for call in self.summarisers)
+        self.has_unseen_summariser = None in summarisers
+        self._seen_summarisers = [call for call in summarisers if call is not None]
         self._cache = cache_use(calls)
 
     def outcome(self, policy: str, watermark: Watermark) -> Outcome:
@@ -172,7 +174,7 @@ class _Simulation:
         if policy == _RECORDED or (is_left_alone and policy in _ACTIONS):
             for call in self.calls:
                 outcome.add(call, call.prompt_size, prices.usage_of(call), watermark.tokens, is_reached)
-            for call in filter(None, self.summarisers):
+            for call in self._seen_summarisers:  # they add to the bill, but not to the peak
                 outcome.add(call, 0, prices.usage_of(call), watermark.tokens, is_reached)
             return outcome
         # Until a policy first sends something else than the app did, the bill is the recorded one.
@@ -303,9 +305,8 @@ def _advise(
         return _at_risk_without_a_policy(recorded)
     saved_already = -_change(recorded, outcomes[0])
     if any(simulation.compacts for simulation in simulations) and saved_already >= WORTH_A_CHANGE:
-        saves = f", which saves {saved_already:.0%} against keeping everything"
-        if any(simulation.has_unseen_summariser for simulation in simulations):
-            saves = ""  # the cost of its summaries is not known
+        is_cost_known = not any(simulation.has_unseen_summariser for simulation in simulations)
+        saves = f", which saves {saved_already:.0%} against keeping everything" if is_cost_known else ""
         reason = f"The app already shortens its history{saves}. No other policy would save much more."
     elif recorded.tokens_over:
         effect = f"save less than {WORTH_A_CHANGE:.0%}"
